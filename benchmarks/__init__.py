@@ -1,0 +1,1 @@
+"""Benchmarks of widemargin beside its peers. Run ``python -m benchmarks --help``."""

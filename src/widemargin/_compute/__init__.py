@@ -1,0 +1,1 @@
+"""The Numba wrapper, SIMD vectors, threads and scratch memory."""

@@ -1,0 +1,1 @@
+"""Formulations, multiclass schemes, calibration, tuning and fitted predictors."""

@@ -1,0 +1,1 @@
+"""Optimisation algorithms: a problem record in, a result record out."""

@@ -1,0 +1,1 @@
+"""The solver of the dual problem that every kernel model reduces to."""
