@@ -1,0 +1,1 @@
+"""The structured SVM's learner, and the compiled decoders of the built-in structures."""
