@@ -45,9 +45,7 @@ class Table:
         self.row(*("-" * width for width in self._widths))
 
     def row(self, *cells):
-        texts = (
-            "" if cell is None else _figure(cell) if isinstance(cell, float) else str(cell) for cell in cells
-        )
+        texts = ("" if cell is None else _figure(cell) if isinstance(cell, float) else str(cell) for cell in cells)
         print("|", " | ".join(map(str.ljust, texts, self._widths)), "|", flush=True)
 
 

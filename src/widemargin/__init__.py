@@ -19,6 +19,10 @@ _HOMES = {
     "StructuredSVM": "_estimators.structured_svm",
     "SVCCV": "_estimators.search",
     "SVRCV": "_estimators.search",
+    "derive": "_insight.derivation",
+    "diagnose": "_insight.diagnosis",
+    "explain": "_insight.explanation",
+    "report": "_insight.report",
 }
 __all__ = list(_HOMES)
 
@@ -34,6 +38,10 @@ if TYPE_CHECKING:
     from widemargin._estimators.pegasos import PegasosRegressor as PegasosRegressor
     from widemargin._estimators.search import SVCCV as SVCCV
     from widemargin._estimators.search import SVRCV as SVRCV
+    from widemargin._insight.derivation import derive as derive
+    from widemargin._insight.diagnosis import diagnose as diagnose
+    from widemargin._insight.explanation import explain as explain
+    from widemargin._insight.report import report as report
     from widemargin._estimators.structured_svm import StructuredSVM as StructuredSVM
 
 

@@ -33,21 +33,31 @@ def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-class Scratch(threading.local):
+_held: dict[tuple[int, int], Array] = {}  # by thread and Scratch
+
+
+class Scratch:
     """Working memory that each thread reuses: touching fresh pages costs far more than filling old ones.
 
     What ``take`` returns is valid until the same thread takes from the same ``Scratch`` again.
     """
 
-    KEPT_BYTES = 24 << 20  # larger requests are ordinary arrays, so little memory outlives a fit
-
-    def __init__(self) -> None:
-        self._bytes = np.empty(0, np.uint8)
+    LARGEST = 20 << 20  # bytes; larger requests are ordinary arrays
 
     def take(self, count: int, dtype: np.dtype[Any]) -> Array:
-        size = count * dtype.itemsize
-        if size > self.KEPT_BYTES:
+        size, key = count * dtype.itemsize, (threading.get_ident(), id(self))
+        if size > self.LARGEST:
             return aligned(count, dtype)
-        if size > len(self._bytes):
-            self._bytes = aligned(min(2 * size, self.KEPT_BYTES), np.uint8)
-        return self._bytes[:size].view(dtype)
+        memory = _held.get(key)
+        if memory is None or size > len(memory):
+            memory = _held[key] = aligned(min(size + size // 2, self.LARGEST), np.uint8)
+        return memory[:size].view(dtype)
+
+
+def release_scratch(keep: int = 80 << 20) -> None:
+    """Let go of all but ``keep`` bytes of scratch. Arrays in use stay valid."""
+    for key, memory in _held.copy().items():
+        if len(memory) > keep:
+            _held.pop(key, None)
+        else:
+            keep -= len(memory)

@@ -11,6 +11,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -85,6 +86,15 @@ class _Cache(caching.FunctionCache):
         return self._load_overload(signature, context)
 
 
+def _on_own_thread(function: Callable[..., Any], *args: Any) -> Any:
+    """Ctrl-C goes to the main thread, and inside LLVM's callbacks it would be swallowed and break the compilation."""
+    executor = ThreadPoolExecutor(1)
+    try:
+        return executor.submit(function, *args).result()
+    finally:
+        executor.shutdown(wait=False)
+
+
 def _compile(function: Function, reorder: bool, allocates: bool, **options: Any) -> Any:
     fastmath = {"reassoc", "contract", "nsz"} if reorder else False
     return numba.njit(**OPTIONS | {"fastmath": fastmath, "_nrt": allocates} | options)(function)
@@ -103,6 +113,7 @@ def jit(function: Any = None, /, *, reorder: bool = False, allocates: bool = Fal
     if function is None:
         return functools.partial(jit, reorder=reorder, allocates=allocates)
     dispatcher = _compile(function, reorder, allocates)
+    dispatcher._compile_for_args = functools.partial(_on_own_thread, dispatcher._compile_for_args)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
         dispatcher._cache = _Cache(function, allocates)
     return dispatcher

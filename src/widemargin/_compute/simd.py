@@ -61,9 +61,7 @@ class Emitter:
         return self.splat(self.context.cast(self.builder, value, kind, self.vector.dtype))
 
     def pointer(self, array: Any, kind: Any, offset: Any) -> Any:
-        return self.builder.gep(
-            self.context.make_array(kind)(self.context, self.builder, array).data, [offset]
-        )
+        return self.builder.gep(self.context.make_array(kind)(self.context, self.builder, array).data, [offset])
 
     def load(self, pointer: Any) -> Any:
         return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=self.bits // 8)

@@ -70,11 +70,15 @@ class Team:
     def size(self) -> int:
         return self._n_jobs if self._n_jobs > 0 else max(1, allowed_threads() + 1 + self._n_jobs)
 
+    def of(self, size: int) -> "Team":
+        """A team of another size, which stops when this one does."""
+        other = Team(size)
+        other._failures = self._failures
+        return other
+
     def share(self, parts: int) -> "Team":
-        """The team for one of ``parts`` jobs that run side by side. It stops when this one does."""
-        member = Team(max(1, self.size // parts))
-        member._failures = self._failures
-        return member
+        """The team for one of ``parts`` jobs that run side by side."""
+        return self.of(max(1, self.size // parts))
 
     def blas(self) -> AbstractContextManager[Any]:
         """A context in which the BLAS keeps to this team's size."""
@@ -113,9 +117,7 @@ class Team:
             raise self._failures[0]
         return results
 
-    def split(
-        self, function: Callable[[int, int], Result], count: int, cost: float, step: int = 1
-    ) -> list[Result]:
+    def split(self, function: Callable[[int, int], Result], count: int, cost: float, step: int = 1) -> list[Result]:
         """Call ``function(start, stop)`` on pieces of ``range(count)``, cut at multiples of ``step``.
 
         ``cost`` is the nanoseconds that one element takes. The cuts depend only on the arguments and ``size``.

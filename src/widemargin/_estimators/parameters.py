@@ -13,9 +13,7 @@ class Rule(NamedTuple):
     wanted: str
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(
-            lambda value: self.accepts(value) or other.accepts(value), f"{self.wanted}, or {other.wanted}"
-        )
+        return Rule(lambda value: self.accepts(value) or other.accepts(value), f"{self.wanted}, or {other.wanted}")
 
 
 def number(accepts: Callable[[Any], bool], wanted: str) -> Rule:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+MOST_CLASSES = 2000
 
 
 def check_fitted(estimator: object, attribute: str) -> None:
@@ -66,9 +67,7 @@ def _check_finite_rows(X: Matrix) -> None:
     at = _first_non_finite(X if dense else X.data)
     if at is None:
         return
-    row, column = (
-        divmod(at, X.shape[1]) if dense else (np.searchsorted(X.indptr, at, "right") - 1, X.indices[at])
-    )
+    row, column = divmod(at, X.shape[1]) if dense else (np.searchsorted(X.indptr, at, "right") - 1, X.indices[at])
     place = f"first at row {row}, column {column}"
     if np.isnan(X[row, column]):
         raise ValueError(
@@ -119,9 +118,7 @@ def check_targets(y: Any, n_rows: int) -> Floats:
     try:
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"y must hold numbers for regression ({error}). For labels, use a classifier."
-        ) from None
+        raise ValueError(f"y must hold numbers for regression ({error}). For labels, use a classifier.") from None
     _check_present(y)
     return y
 
@@ -159,9 +156,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise ValueError(f"sample_weight contains NaN or infinity, first at row {at}. Give finite weights.")
     weights = np.maximum(weights, np.zeros(n_rows))
     if not weights.any():
-        raise ValueError(
-            "Invalid input - all samples have zero or negative weights. Some must be above zero."
-        )
+        raise ValueError("Invalid input - all samples have zero or negative weights. Some must be above zero.")
     return weights
 
 
@@ -190,3 +185,12 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Ints, weights: Floa
             "Give weight to rows of at least two classes."
         )
     return multipliers
+
+
+def check_class_count(classes: int, n_rows: int) -> None:
+    """Refuse a number of classes whose binary models could not be fitted or stored."""
+    if classes > MOST_CLASSES or classes * n_rows > 2**31:
+        raise ValueError(
+            f"y has {classes:,} classes in {n_rows:,} rows; the limits are {MOST_CLASSES:,} classes, and 2**31 for "
+            "classes x rows. If y is a quantity, use a regressor. Otherwise merge the rare classes."
+        )

@@ -1,0 +1,107 @@
+"""Built-in kernels, computed from dense or sparse rows as they are needed."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, aligned
+from widemargin._compute.threads import Team
+from widemargin._kernels import tiles
+from widemargin._kernels.formula import EXP2, Kernel
+from widemargin._kernels.layouts import DenseLayout, lay_out, origin_of
+from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product
+
+_DISTANT = 1e4  # the |u|^2 beyond which float32 products lose an RBF value's third digit
+_packed = Scratch()
+
+
+class Pack(NamedTuple):
+    """Some of K's columns, ready for the tile loop."""
+
+    columns: Any
+    count: int
+    dtype: np.dtype[Any]
+
+
+class ComputedKernel(Operator):
+    """The kernel of X's rows, less the row ``origin`` if one is given."""
+
+    def __init__(self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None) -> None:
+        self.kernel, self.formula, self.definite = kernel, kernel.formula, kernel.definite
+        radial = self.formula.link == EXP2
+        with np.errstate(over="ignore", invalid="ignore"):
+            origin = origin_of(X) if radial else origin
+            self.layout, self.rows = lay_out(X, origin, team)
+            squares = self.layout.squares(self.rows, team) * self.formula.scale**2
+            self.reach = kernel.reach(squares)
+        longest, largest = squares.max(initial=0), self.reach.max(initial=0)
+        if not (longest < 1e300 and largest < 1e75):
+            raise ValueError(TOO_LARGE)
+
+        in_range = 1e-6 < largest < 1e6 and longest < 1e30
+        self.dtype = SINGLE if in_range else DOUBLE
+        self._growth = 1 + squares  # how much a row's length magnifies the rounding of its products
+        if radial and longest > _DISTANT:
+            self._use_differences(X, origin, squares, team)
+        self.cost = self.layout.cost * self.dtype.itemsize / 4
+
+    def _use_differences(self, X: Matrix, origin: Matrix, squares: Floats, team: Team) -> None:
+        # Sparse rows keep to products, in float64, for as long as those hold ten digits or so.
+        if not isinstance(X, np.ndarray) and not isinstance(self.layout, DenseLayout) and math.prod(X.shape) > 1 << 23:
+            if squares.max() > 1e11:
+                raise ValueError(
+                    f"gamma={self.kernel.gamma:g} is far too large for sparse rows of this length: float64 cannot "
+                    "give their distances. Scale the features (MaxAbsScaler), or lower gamma."
+                )
+            self.dtype = DOUBLE
+            return
+        self.layout = DenseLayout(origin, X.shape[1], distant=True)
+        self.rows = self.layout.rows(X, team)
+        self._growth = 1 + 4 * np.sqrt(squares)
+        if np.median(squares) > _DISTANT:
+            self.dtype = DOUBLE
+
+    def pack(self, columns: Ints, dtype: np.dtype[Any], team: Team, keep: bool = False) -> Pack:
+        """At most ``layout.pack_limit`` columns. Unless ``keep``, this thread's next pack overwrites them."""
+        memory = (aligned if keep else _packed.take)(self.layout.packed_size(len(columns), dtype), dtype)
+        return Pack(self.layout.pack(self.rows, columns, self.formula, memory, team), len(columns), dtype)
+
+    def sweep(self, loop: Any, rows: Any, index: Ints, pack: Pack, out: Floats, detail: Any, team: Team) -> None:
+        """Run ``tiles.fill`` or ``tiles.add`` over ``index``, on the team's threads."""
+
+        def some(start: int, stop: int) -> None:
+            work = self.layout.work(pack.count, pack.dtype)
+            loop(rows, index[start:stop], self.formula, pack.columns, pack.count, work, out[start:stop], detail)
+
+        team.split(some, len(index), (pack.count + 64) * self.layout.cost * pack.dtype.itemsize / 4, 12)
+
+    def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
+        limit = self.layout.pack_limit(out.dtype)
+        for first in range(0, len(columns), limit):
+            pack = self.pack(columns[first : first + limit], out.dtype, team)
+            self.sweep(tiles.fill, self.rows, rows, pack, out, at + first, team)
+
+    def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
+        # RBF values are positive and mostly tiny, so K @ |weights| bounds the error far better than reach does.
+        weighed = dtype == SINGLE and self.formula.link == EXP2
+        stacked = np.array([weights, np.abs(weights)]) if weighed else weights[None]
+        out = np.zeros((len(rows), len(stacked)))
+        limit = self.layout.pack_limit(dtype)
+        for first in range(0, len(columns), limit):
+            pack = self.pack(columns[first : first + limit], dtype, team)
+            sums = tiles.column_sums(stacked[:, first : first + limit], dtype)
+            self.sweep(tiles.add, self.rows, rows, pack, out, sums, team)
+        if dtype == DOUBLE:
+            return Product(out[:, 0], 0.0)
+        unit = 2.0**-23 * (1 + math.sqrt(self.layout.terms) / 4) * max(1, self.formula.degree)
+        if weighed:
+            return Product(out[:, 0], unit * self._growth[rows] * out[:, 1])
+        size = self.reach if self.kernel.name != "sigmoid" else np.sqrt(self._growth)
+        return Product(out[:, 0], unit * (np.abs(weights) * size[columns]).sum() * size[rows])
+
+
+TOO_LARGE = (
+    "X holds values so large that the kernel overflows float64. The dual coefficients or intercepts are not finite "
+    "for such data: scale the features (StandardScaler), or lower gamma or degree."
+)

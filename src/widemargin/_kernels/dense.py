@@ -1,0 +1,133 @@
+"""Products of dense rows: a matrix multiplication whose tiles stay in the registers.
+
+One side, the "columns" of K, is packed into panels that hold feature k of several vectors' worth of rows side
+by side. The other side streams from the caller's array, centred and scaled on the way, so X is never copied.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.jit import inner, jit
+from widemargin._compute.simd import REGISTERS, Emitter, Vector, lanes
+from widemargin._kernels.formula import Formula
+
+# A register tile is TILE_ROWS x PANEL_VECTORS sums; the remaining registers hold its operands.
+TILE_ROWS = 6
+PANEL_VECTORS = 4 if REGISTERS == 32 else 2
+
+
+class DenseRows(NamedTuple):
+    values: Floats
+    centre: Floats
+
+
+class DistantRows(NamedTuple):
+    """Dense rows so many RBF bandwidths from their centre that |u|^2 + |v|^2 - 2 u.v would lose the distance."""
+
+    values: Floats
+    centre: Floats
+
+
+class DenseColumns(NamedTuple):
+    panels: Floats
+    offsets: Floats
+
+
+@inner(reorder=True)
+def _prepare(rows: DenseRows, row: int, formula: Formula, lines: Floats, at: int) -> float:
+    """Write the row, centred and scaled, to ``lines``; return its offset."""
+    values, line = rows.values[row], lines[at:]
+    square = 0.0
+    for k in range(len(values)):
+        line[k] = _shifted(values[k], rows.centre[k], formula.scale)
+        square += np.float64(line[k]) ** 2
+    return formula.bias + formula.curl * square
+
+
+@inner
+def _shifted(value: float, centre: float, scale: float) -> float:
+    return (value - centre) * scale  # apart, so that the subtraction is never reordered
+
+
+@jit
+def pack(
+    rows: DenseRows, index: Ints, start: int, stop: int, formula: Formula, columns: DenseColumns, line: Floats
+) -> None:
+    """Fill the slots from ``start`` to ``stop``. Slots past the end of ``index`` repeat its last row."""
+    depth, width = len(rows.centre), PANEL_VECTORS * lanes(line)
+    for slot in range(start, stop):
+        if slot < len(index):
+            columns.offsets[slot] = _prepare(rows, index[slot], formula, line, 0)
+        else:
+            columns.offsets[slot] = columns.offsets[slot - 1]
+        panel = columns.panels[slot // width * width * depth + slot % width :]
+        for k in range(depth):
+            panel[k * width] = line[k]
+
+
+def _register_tile(differences: bool) -> Any:
+    """An intrinsic that writes one register tile of u.v + offsets, or of -|u - v|^2 / 2, to ``tile``."""
+
+    @intrinsic
+    def multiply(
+        _: Any, tile: Any, lines: Any, offsets: Any, panel: Any, panel_offsets: Any, depth: Any, stride: Any
+    ) -> Any:
+        vector = Vector(tile.dtype)
+        cells = [(r, c) for r in range(TILE_ROWS) for c in range(PANEL_VECTORS)]
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            out = Emitter(context, builder, vector)
+            depth, stride = args[5:]
+
+            def address(array: int, index: Any, factor: int, plus: Any) -> Any:
+                plus = depth.type(plus) if isinstance(plus, int) else plus
+                offset = builder.add(builder.mul(index, depth.type(factor)), plus)
+                return out.pointer(args[array], signature.args[array], offset)
+
+            def first(r: int, c: int) -> Any:
+                if differences:
+                    return out.constant(0.0)
+                own = out.splat(builder.load(address(2, depth, 0, r)))
+                return builder.fadd(own, out.load(address(4, depth, 0, c * vector.lanes)))
+
+            sums = {cell: cgutils.alloca_once_value(builder, first(*cell)) for cell in cells}
+            with cgutils.for_range(builder, depth) as loop:
+                width = PANEL_VECTORS * vector.lanes
+                vs = [out.load(address(3, loop.index, width, c * vector.lanes)) for c in range(PANEL_VECTORS)]
+                for r in range(TILE_ROWS):
+                    u = out.splat(builder.load(address(1, depth, r, loop.index)))
+                    for c, v in enumerate(vs):
+                        factors = (builder.fsub(u, v),) * 2 if differences else (u, v)
+                        builder.store(out.fma(*factors, builder.load(sums[r, c])), sums[r, c])
+            for r, c in cells:
+                value = builder.load(sums[r, c])
+                value = builder.fmul(value, out.constant(-0.5)) if differences else value
+                out.store(value, address(0, stride, r, c * vector.lanes))
+
+        return types.void(tile, lines, offsets, panel, panel_offsets, types.intp, types.intp), emit
+
+    return multiply
+
+
+def products(differences: bool) -> Any:
+    """The dense form of ``tiles.products``."""
+    multiply = _register_tile(differences)
+
+    def implementation(rows, index, formula, columns, first, count, work):  # type: ignore[no-untyped-def]
+        depth, width, stride = len(rows.centre), PANEL_VECTORS * lanes(work.lines), work.tile.shape[1]
+        if first == 0:  # the lines serve all later strips too
+            for r in range(-(-len(index) // TILE_ROWS) * TILE_ROWS):
+                work.offsets[r] = _prepare(rows, index[min(r, len(index) - 1)], formula, work.lines, r * depth)
+        for c in range(0, count, width):
+            panel, panel_offsets = columns.panels[(first + c) * depth :], columns.offsets[first + c :]
+            for r in range(0, len(index), TILE_ROWS):
+                multiply(
+                    work.tile[r, c:], work.lines[r * depth :], work.offsets[r:], panel, panel_offsets, depth, stride
+                )
+
+    return implementation

@@ -1,0 +1,227 @@
+"""How rows are laid out for the tile loop: dense or sparse, whichever their density makes cheaper."""
+
+import abc
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, frozen, round_up
+from widemargin._compute.simd import VECTOR_BYTES
+from widemargin._compute.threads import Team
+from widemargin._kernels import dense, sparse
+from widemargin._kernels.formula import Formula
+from widemargin._kernels.tiles import Work
+
+_CYCLE = 0.28 * 4 / VECTOR_BYTES  # nanoseconds per float32 value, for each cycle that a vector of them takes
+_NO_SLOTS = np.empty(0, np.int32)
+_work, _slots = Scratch(), Scratch()
+
+
+class Layout(abc.ABC):
+    """Decided once from the training rows or support vectors, and then applied to any rows."""
+
+    depth: int  # features in a panel
+    terms: float  # products in a typical kernel value
+    cost: float  # nanoseconds of one core for a float32 kernel value
+    panel_vectors: int
+
+    @abc.abstractmethod
+    def rows(self, X: Matrix, team: Team) -> Any:
+        """X, dense or sparse, as the tile loop takes it."""
+
+    @abc.abstractmethod
+    def squares(self, rows: Any, team: Team) -> Floats:
+        """Each centred row's squared length."""
+
+    @abc.abstractmethod
+    def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
+        """These rows as columns of K, in ``memory``, which has ``packed_size`` elements."""
+
+    @abc.abstractmethod
+    def work(self, count: int, dtype: np.dtype[Any]) -> Work:
+        """This thread's scratch for ``count`` columns."""
+
+    def panel_width(self, dtype: np.dtype[Any]) -> int:
+        return self.panel_vectors * VECTOR_BYTES // dtype.itemsize
+
+    def packed_size(self, count: int, dtype: np.dtype[Any]) -> int:
+        return round_up(count, self.panel_width(dtype)) * (self.depth + 1)
+
+    def pack_limit(self, dtype: np.dtype[Any]) -> int:
+        """The most columns to pack at once."""
+        width = self.panel_width(dtype)
+        return min(2048, max(width, (8 << 20) // (dtype.itemsize * (self.depth + 1)) // width * width))
+
+
+def _tile_work(height: int, width: int, line: int, dtype: np.dtype[Any], slots: Ints = _NO_SLOTS) -> Work:
+    memory = _work.take(height * (width + line + 1), dtype)
+    size = height * width
+    return Work(memory[:size].reshape(height, width), memory[size + height :], memory[size : size + height], slots)
+
+
+class DenseLayout(Layout):
+    panel_vectors = dense.PANEL_VECTORS
+
+    def __init__(self, origin: Matrix | None, width: int, distant: bool = False) -> None:
+        self.centre = np.zeros(width) if origin is None else (origin.toarray() if sp.issparse(origin) else origin)[0]
+        self.distant = distant
+        self.depth = self.terms = width
+        self.cost = _dense_cycles(self.depth) * _CYCLE
+
+    def rows(self, X: Matrix, team: Team) -> Any:
+        values = frozen(X if isinstance(X, np.ndarray) else X.toarray())
+        return (dense.DistantRows if self.distant else dense.DenseRows)(values, self.centre)
+
+    def squares(self, rows: Any, team: Team) -> Floats:
+        return squared_distances(rows.values, self.centre, team)
+
+    def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
+        count = len(memory) // (self.depth + 1)
+        columns = dense.DenseColumns(memory[count:], memory[:count])
+
+        def some(start: int, stop: int) -> None:
+            dense.pack(rows, index, start, stop, formula, columns, _work.take(self.depth, memory.dtype))
+
+        team.split(some, count, self.depth, self.panel_width(memory.dtype))
+        return columns
+
+    def work(self, count: int, dtype: np.dtype[Any]) -> Work:
+        # Narrow rows want the tile in the first-level cache; wide ones want each panel used many times.
+        height = 12 if self.depth < 64 else min(96, max(6, 100_000 // self.depth // 6 * 6))
+        return _tile_work(height, 2048 // dtype.itemsize, self.depth, dtype)
+
+
+class SparseLayout(Layout):
+    panel_vectors = sparse.PANEL_VECTORS
+    _HEIGHT = 48
+    _COMMON = 1 / 32  # the share of rows above which a panel beats the inverted index
+
+    def __init__(self, X: Matrix, origin: Matrix | None) -> None:
+        count, width = X.shape
+        # Hashed features can number billions: then work on those that occur.
+        self._known = np.unique(X.indices) if width > max(4 * X.nnz, 1 << 20) else None
+        features = self._features(X)
+        width = width if self._known is None else len(self._known) + 1
+        uses = np.bincount(features, minlength=width)
+        shares = uses / max(count, 1)
+        centre = np.zeros(width)
+        if origin is not None:
+            origin = sp.csr_array(origin)
+            centre[self._features(origin)] = origin.data
+        full = centre != 0
+        self._centre = centre[full]
+        common = full | (shares > self._COMMON if np.count_nonzero(uses) > 256 else uses > 0)
+        ranked = np.concatenate([np.flatnonzero(kind) for kind in (full, common & ~full, ~common & (uses > 0))])
+        self._slots = np.full(width, len(ranked), np.int32)
+        self._slots[ranked] = np.arange(len(ranked))
+        self.depth = int(common.sum())
+        self._rare = len(ranked) - self.depth
+        self.terms = shares.sum()
+        self.cost = _sparse_cycles(shares[common].sum()) * _CYCLE + (shares[~common] ** 2).sum()
+
+    def _features(self, X: Matrix) -> Ints:
+        if self._known is None:
+            return X.indices
+        places = np.searchsorted(self._known, X.indices)
+        return np.where(np.append(self._known, -1)[places] == X.indices, places, len(self._known))
+
+    def rows(self, X: Matrix, team: Team) -> Any:
+        X = compress(X, team) if isinstance(X, np.ndarray) else X
+        starts, features = X.indptr.astype(np.int64), np.ascontiguousarray(self._features(X), np.int32)
+        arrays = map(frozen, (starts, features.view(np.uint32), np.ascontiguousarray(X.data)))
+        return sparse.SparseRows(*arrays, self._slots, self._centre, self.depth, self._rare)  # type: ignore[call-arg]
+
+    def squares(self, rows: Any, team: Team) -> Floats:
+        out = np.empty(len(rows.starts) - 1)
+        formula = Formula(0, 1, 1.0, 0.0, 1.0)
+
+        def some(start: int, stop: int) -> None:
+            line, slots = np.empty(self.depth + 1), np.empty(self.depth + 1, np.int32)
+            sparse.offsets(rows, start, stop, formula, out, line, slots)
+
+        team.split(some, len(out), 2 * self.terms)
+        return out
+
+    def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
+        count = len(memory) // (self.depth + 1)
+        entries = int((rows.starts[index + 1] - rows.starts[index]).sum()) if self._rare else 0
+        postings = np.zeros(self._rare + 3, np.int32), np.empty(entries, np.uint16), np.empty(entries, memory.dtype)
+        columns = sparse.SparseColumns(memory[count:], memory[:count], *postings)
+
+        def some(start: int, stop: int) -> None:
+            line, slots = _work.take(self.depth + 1, memory.dtype), np.empty(self.depth + 1, np.int32)
+            sparse.pack(rows, index, start, stop, formula, columns, line, slots)
+
+        team.split(some, count, 3 * self.terms, self.panel_width(memory.dtype))
+        if self._rare:
+            sparse.index_rare(rows, index, formula, columns)
+        return columns
+
+    def work(self, count: int, dtype: np.dtype[Any]) -> Work:
+        slots = _slots.take(self._HEIGHT * (self.depth + 2), _NO_SLOTS.dtype)
+        # An odd number of vectors keeps the tile's rows from falling into the same cache sets.
+        width = round_up(count, self.panel_width(dtype)) + 64 // dtype.itemsize
+        return _tile_work(self._HEIGHT, width, self.depth + 1, dtype, slots)
+
+
+def _dense_cycles(features: float) -> float:
+    return 0.5 * features + 7
+
+
+def _sparse_cycles(non_zeros: float) -> float:
+    return 1.3 * non_zeros + 14
+
+
+def origin_of(X: Matrix) -> Matrix:
+    """One row near the others, to measure them from: the mean of the features that are nearly always present.
+
+    Those are the features that can have a large offset, as timestamps do, and shifting them costs no sparsity.
+    """
+    sample = X[:: X.shape[0] // 512 + 1]
+    count = max(1, sample.shape[0])
+    if isinstance(X, np.ndarray):
+        return (sample.sum(axis=0, dtype=np.float64) / count * ((sample != 0).sum(axis=0) > 0.7 * count))[None]
+    features, places, uses = np.unique(sample.indices, return_inverse=True, return_counts=True)
+    means, full = np.bincount(places, sample.data, len(uses)) / count, uses > 0.7 * count
+    return sp.csr_array((means[full], features[full], [0, full.sum()]), shape=(1, X.shape[1]))
+
+
+def lay_out(X: Matrix, origin: Matrix | None, team: Team) -> tuple[Layout, Any]:
+    """The cheaper layout for X less the row ``origin``, and X in it."""
+    count, width = X.shape
+    if isinstance(X, np.ndarray):
+        # Converting repays its cost only when each row meets many others.
+        sample = X[:: count // 256 + 1]
+        thin = count > 1000 and _sparse_cycles(np.count_nonzero(sample) / len(sample)) < _dense_cycles(width)
+    else:
+        thin = width > 16 and _sparse_cycles(X.nnz / max(count, 1)) < _dense_cycles(width) + 8
+    X = compress(X, team) if thin and isinstance(X, np.ndarray) else X
+    layout = SparseLayout(X, origin) if thin else DenseLayout(origin, width)
+    return layout, layout.rows(X, team)
+
+
+def compress(X: Floats, team: Team) -> Matrix:
+    """A dense array as CSR, several times sooner than SciPy makes it."""
+    X = frozen(X)
+    count, width = X.shape
+    starts = np.zeros(count + 1, np.int64)
+    team.split(lambda start, stop: sparse.count_non_zeros(X, start, stop, starts[1:]), count, width / 4)
+    np.cumsum(starts, out=starts)
+    features, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], X.dtype)
+    team.split(lambda start, stop: sparse.list_non_zeros(X, start, stop, starts, features, values), count, width)
+    return sp.csr_array((values, features, starts.astype(np.int32) if starts[-1] < 2**31 else starts), shape=X.shape)
+
+
+def squared_distances(X: Floats, centre: Any, team: Team) -> Floats:
+    """|x - centre|^2 for each dense row, in float64, without a copy of X."""
+    out = np.empty(len(X))
+    step = max(1, (1 << 15) // X.shape[1])
+
+    def some(start: int, stop: int) -> None:
+        for first in range(start, stop, step):
+            shifted = np.subtract(X[first : min(stop, first + step)], centre, dtype=np.float64)
+            np.einsum("ij,ij->i", shifted, shifted, out=out[first : first + len(shifted)])
+
+    team.split(some, len(X), X.shape[1])
+    return out

@@ -1,0 +1,175 @@
+"""Products of sparse rows, at a cost that follows their non-zeros.
+
+The columns of K keep their common features in dense panels, so each non-zero of a streaming row is one vector
+multiply-add per 16 or so columns. Rare features go into an inverted index, which visits only the pairs of rows
+that share one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.jit import inner, jit
+from widemargin._compute.simd import fma, lanes, load, store
+from widemargin._kernels.formula import Formula
+
+PANEL_VECTORS = 8  # enough independent sums to hide a multiply-add's latency
+
+
+class SparseRows(NamedTuple):
+    """CSR rows, and where each feature goes.
+
+    ``slots`` numbers the centred features first, then the other ``common`` ones, then the ``rare`` ones. Features
+    that no column has get the slot after those.
+    """
+
+    starts: Ints
+    features: Ints
+    values: Floats
+    slots: Ints
+    centre: Floats
+    common: int
+    rare: int
+
+
+class SparseColumns(NamedTuple):
+    panels: Floats
+    offsets: Floats
+    posting_starts: Ints  # by rare slot
+    posting_columns: Ints
+    posting_values: Floats
+
+
+@inner
+def _prepare(rows: SparseRows, row: int, formula: Formula, slots: Ints, line: Floats) -> tuple[int, float]:
+    """List the row's common entries, centred and scaled; return their number and the row's offset."""
+    count = len(rows.centre)
+    for k in range(count):
+        slots[k], line[k] = k, -rows.centre[k] * formula.scale
+    square = 0.0
+    for k in range(rows.starts[row], rows.starts[row + 1]):
+        slot, value = rows.slots[rows.features[k]], rows.values[k]
+        if slot < len(rows.centre):
+            line[slot] = (value - rows.centre[slot]) * formula.scale
+        else:
+            slots[count], line[count] = slot, value * formula.scale
+            square += np.float64(line[count]) ** 2
+            count += slot < rows.common
+    for k in range(len(rows.centre)):
+        square += np.float64(line[k]) ** 2
+    return count, formula.bias + formula.curl * square
+
+
+@jit
+def offsets(rows: SparseRows, start: int, stop: int, formula: Formula, out: Floats, line: Floats, slots: Ints) -> None:
+    for row in range(start, stop):
+        out[row] = _prepare(rows, row, formula, slots, line)[1]
+
+
+@jit
+def pack(
+    rows: SparseRows,
+    index: Ints,
+    start: int,
+    stop: int,
+    formula: Formula,
+    columns: SparseColumns,
+    line: Floats,
+    slots: Ints,
+) -> None:
+    """Fill the panels' slots from ``start`` to ``stop``. Slots past the end of ``index`` repeat its last row."""
+    width = PANEL_VECTORS * lanes(line)
+    for column in range(start, stop):
+        panel = columns.panels[column // width * width * rows.common + column % width :]
+        if column % width == 0:
+            for k in range(width * rows.common):
+                panel[k] = 0
+        count, columns.offsets[column] = _prepare(rows, index[min(column, len(index) - 1)], formula, slots, line)
+        for k in range(count):
+            panel[slots[k] * width] = line[k]
+
+
+@jit
+def index_rare(rows: SparseRows, index: Ints, formula: Formula, columns: SparseColumns) -> None:
+    """Build the inverted index by a counting sort. ``posting_starts`` comes zeroed, with three spare entries."""
+    starts = columns.posting_starts
+    for row in index:
+        for k in range(rows.starts[row], rows.starts[row + 1]):
+            slot = rows.slots[rows.features[k]] - rows.common
+            if slot >= 0:
+                starts[slot + 2] += 1
+    for slot in range(2, len(starts)):
+        starts[slot] += starts[slot - 1]
+    for column, row in enumerate(index):
+        for k in range(rows.starts[row], rows.starts[row + 1]):
+            slot = rows.slots[rows.features[k]] - rows.common
+            if slot >= 0:
+                columns.posting_columns[starts[slot + 1]] = column
+                columns.posting_values[starts[slot + 1]] = rows.values[k] * formula.scale
+                starts[slot + 1] += 1
+
+
+@inner
+def _times_panel(slots: Ints, line: Floats, offset: float, panel: Floats, panel_offsets: Floats, out: Floats) -> None:
+    n = lanes(line)
+    s0, s1 = load(panel_offsets, 0) + offset, load(panel_offsets, n) + offset
+    s2, s3 = load(panel_offsets, 2 * n) + offset, load(panel_offsets, 3 * n) + offset
+    s4, s5 = load(panel_offsets, 4 * n) + offset, load(panel_offsets, 5 * n) + offset
+    s6, s7 = load(panel_offsets, 6 * n) + offset, load(panel_offsets, 7 * n) + offset
+    for k in range(len(slots)):
+        at, u = slots[k] * PANEL_VECTORS * n, line[k]
+        s0, s1 = fma(u, load(panel, at), s0), fma(u, load(panel, at + n), s1)
+        s2, s3 = fma(u, load(panel, at + 2 * n), s2), fma(u, load(panel, at + 3 * n), s3)
+        s4, s5 = fma(u, load(panel, at + 4 * n), s4), fma(u, load(panel, at + 5 * n), s5)
+        s6, s7 = fma(u, load(panel, at + 6 * n), s6), fma(u, load(panel, at + 7 * n), s7)
+    for k, value in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        store(out, k * n, value)
+
+
+@inner
+def _add_rare(rows: SparseRows, row: int, formula: Formula, columns: SparseColumns, out: Floats) -> None:
+    for k in range(rows.starts[row], rows.starts[row + 1]):
+        slot = rows.slots[rows.features[k]] - rows.common
+        if slot >= 0:
+            u = out.dtype.type(rows.values[k] * formula.scale)
+            # Unsigned indices spare Numba's test for negative ones.
+            for at in range(np.uint64(columns.posting_starts[slot]), np.uint64(columns.posting_starts[slot + 1])):
+                out[columns.posting_columns[at]] += u * columns.posting_values[at]
+
+
+def products(rows, index, formula, columns, first, count, work):  # type: ignore[no-untyped-def]
+    """The sparse form of ``tiles.products``. One strip spans all the columns."""
+    width, room = PANEL_VECTORS * lanes(work.lines), rows.common + 1
+    ends, slots = work.slots, work.slots[len(work.tile) :]
+    for r in range(len(index)):
+        ends[r], work.offsets[r] = _prepare(rows, index[r], formula, slots[r * room :], work.lines[r * room :])
+    for c in range(0, count, width):
+        panel, panel_offsets = columns.panels[c * rows.common :], columns.offsets[c:]
+        for r in range(len(index)):
+            at = r * room
+            _times_panel(
+                slots[at : at + ends[r]], work.lines[at:], work.offsets[r], panel, panel_offsets, work.tile[r, c:]
+            )
+    if rows.rare:
+        for r in range(len(index)):
+            _add_rare(rows, index[r], formula, columns, work.tile[r])
+
+
+@jit
+def count_non_zeros(X: Floats, start: int, stop: int, counts: Ints) -> None:
+    for row in range(start, stop):
+        values, count = X[row], 0
+        for k in range(len(values)):
+            count += values[k] != 0
+        counts[row] = count
+
+
+@jit
+def list_non_zeros(X: Floats, start: int, stop: int, starts: Ints, features: Ints, values: Floats) -> None:
+    for row in range(start, stop):
+        line, at, end, k = X[row], np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(0)
+        while at < end:  # without a branch on the value, which could not be predicted
+            features[at], values[at] = k, line[k]
+            at += np.uint64(line[k] != 0)
+            k += np.uint64(1)

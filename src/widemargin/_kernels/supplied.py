@@ -1,0 +1,136 @@
+"""Kernels whose values the user supplies: a precomputed matrix, or a function that is asked for blocks."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin._compute.arrays import Floats, Ints, frozen
+from widemargin._compute.jit import jit
+from widemargin._compute.threads import Team
+from widemargin._kernels.operator import DOUBLE, Operator, Product
+
+_ASYMMETRY = 1e-4  # relative; a matrix computed in float32 stays well within it
+_BLOCK_SIDE = 512  # small enough for a function that broadcasts rows x rows x features
+
+
+def _check_symmetric(forward: Floats, backward: Floats, what: str) -> None:
+    if np.abs(forward - backward).max() > _ASYMMETRY * np.abs(forward).max():
+        raise ValueError(
+            f"{what} is not symmetric, so it is not a kernel. If K[i, j] and K[j, i] should agree, use (K + K.T) / 2."
+        )
+
+
+@jit
+def _pick(K: Floats, rows: Ints, columns: Ints, out: Floats, at: int) -> None:
+    for a in range(len(rows)):
+        source, target = K[rows[a]], out[a][at:]
+        for b in range(len(columns)):
+            target[b] = source[np.uint64(columns[b])]
+
+
+@jit
+def _add_rows(K: Floats, rows: Ints, columns: Ints, weights: Floats, out: Floats) -> None:
+    for b in range(len(columns)):
+        source, weight = K[columns[b]], weights[b]
+        for a in range(len(rows)):
+            out[a] += weight * source[np.uint64(rows[a])]
+
+
+@jit(reorder=True)
+def _probe(K: Floats, start: int, stop: int, v: Floats, forward: Floats, backward: Floats) -> None:
+    for i in range(start, stop):
+        row, total, weight = K[i], 0.0, v[i]
+        for j in range(len(v)):
+            total += row[j] * v[j]
+            backward[j] += row[j] * weight
+        forward[i] = total
+
+
+class StoredKernel(Operator):
+    """A symmetric matrix in memory."""
+
+    cost, dtype, definite = 0.7, DOUBLE, False
+
+    def __init__(self, K: Floats) -> None:
+        self._K = frozen(K)
+        self.reach = np.sqrt(np.abs(K.diagonal(), dtype=np.float64))
+
+    def check_symmetric(self, team: Team) -> None:
+        """K v and v K differ for a random v unless K is symmetric, and both come from one pass in memory order."""
+        v = np.random.default_rng(0).standard_normal(len(self._K))
+        forward = np.empty(len(v))
+
+        def some(start: int, stop: int) -> Floats:
+            _probe(self._K, start, stop, v, forward, backward := np.zeros(len(v)))
+            return backward
+
+        _check_symmetric(forward, np.sum(team.split(some, len(v), 0.3 * len(v)), axis=0), "The precomputed matrix")
+
+    def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
+        team.split(lambda a, b: _pick(self._K, rows[a:b], columns, out[a:b], at), len(rows), len(columns))
+
+    def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
+        out = np.zeros(len(rows))
+        team.split(lambda a, b: _add_rows(self._K, rows[a:b], columns, weights, out[a:b]), len(rows), len(columns))
+        return Product(out, 0.0)
+
+
+def count_objects(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_objects(X: Any, index: Ints) -> Any:
+    """Some rows of an array, sparse matrix or data frame, or some items of a sequence, in a new container."""
+    if hasattr(X, "iloc"):
+        return X.iloc[index]
+    return X[index] if hasattr(X, "shape") else [X[at] for at in index.tolist()]
+
+
+def blocks(
+    function: Callable[..., Any], A: Any, rows: Ints, B: Any, columns: Ints
+) -> Iterator[tuple[slice, slice, Floats]]:
+    """The checked pieces of ``function(A[rows], B[columns])``, each with its place."""
+    for left in range(0, len(columns), _BLOCK_SIDE):
+        across = slice(left, min(left + _BLOCK_SIDE, len(columns)))
+        others = take_objects(B, columns[across])
+        for top in range(0, len(rows), _BLOCK_SIDE):
+            down = slice(top, min(top + _BLOCK_SIDE, len(rows)))
+            values = function(take_objects(A, rows[down]), others)
+            values = np.asarray(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
+            shape = (down.stop - top, across.stop - left)
+            if values.shape != shape:
+                raise ValueError(
+                    f"kernel(A, B) must return a matrix of shape (len(A), len(B)) = {shape}, but gave {values.shape}."
+                )
+            if not np.isfinite(values).all():
+                raise ValueError("kernel(A, B) returned NaN or infinity. Check the function, and X for missing values.")
+            yield down, across, values
+
+
+class CallableKernel(Operator):
+    """``function(A, B)`` on any objects. It is called from one thread at a time: see ``Operator.concurrent``."""
+
+    cost, dtype, definite, concurrent = 1000.0, DOUBLE, False, False
+
+    def __init__(self, X: Any, function: Callable[..., Any]) -> None:
+        self._X, self._function = X, function
+        count = count_objects(X)
+        self.reach = np.empty(count)
+        groups = -(-count // 32)
+        for first in range(groups):  # each group is spread over the data, to sample the symmetry widely
+            rows = np.arange(first, count, groups)
+            ((_, _, values),) = blocks(function, X, rows, X, rows)
+            _check_symmetric(values, values.T, "The matrix that the kernel function returns")
+            self.reach[rows] = np.sqrt(np.abs(values.diagonal()))
+
+    def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
+        for down, across, values in blocks(self._function, self._X, rows, self._X, columns):
+            out[:, at:][down, across] = values
+
+    def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
+        out = np.zeros(len(rows))
+        for down, across, values in blocks(self._function, self._X, rows, self._X, columns):
+            out[down] += np.einsum("ij,j->i", values, weights[across])
+        return Product(out, 0.0)

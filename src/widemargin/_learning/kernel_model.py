@@ -1,0 +1,127 @@
+"""A fitted kernel model, and how one is made from rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._compute.threads import Team
+from widemargin._kernels import expansions
+from widemargin._kernels.computed import TOO_LARGE, ComputedKernel
+from widemargin._kernels.formula import Kernel
+from widemargin._kernels.layouts import squared_distances
+from widemargin._kernels.linear import LinearKernel
+from widemargin._kernels.operator import Operator, Subset
+from widemargin._kernels.supplied import CallableKernel, StoredKernel, count_objects, take_objects
+from widemargin._kernels.tiles import Sums
+from widemargin._learning.training import Job, Trained
+
+AnyKernel: TypeAlias = Kernel | Literal["precomputed"] | Callable[..., Any]
+
+
+def scale_gamma(X: Matrix, weights: Floats, team: Team) -> float:
+    """1 / (features x the variance of all entries pooled), each row counting by its weight."""
+    width, shares = X.shape[1], weights / weights.sum()
+    with np.errstate(over="ignore", invalid="ignore"):
+        if sp.issparse(X):
+            entry_shares, values = shares.repeat(np.diff(X.indptr)), X.data.astype(np.float64, copy=False)
+            mean = (entry_shares * values).sum() / width
+            zeros = (shares * (width - np.diff(X.indptr))).sum()
+            spread = (entry_shares * (values - mean) ** 2).sum() + zeros * mean**2
+        else:
+            mean = np.einsum("i,ij->", shares, X) / width
+            spread = (shares * squared_distances(X, mean, team)).sum()
+    if not math.isfinite(spread):
+        raise ValueError(TOO_LARGE)
+    constant = spread <= width * (1e-14 * mean) ** 2 or spread < 1e-300
+    return 1.0 if constant else float(1 / spread)
+
+
+def operator_for(X: Any, kernel: AnyKernel, rows: Ints | None, shift: bool, team: Team) -> Operator:
+    """The kernel matrix of these ``rows`` of X, or of them all."""
+    if isinstance(kernel, str):
+        stored = StoredKernel(X)
+        stored.check_symmetric(team)
+        return stored if rows is None else Subset(stored, rows)
+    X = X if rows is None else take_objects(X, rows)
+    if not isinstance(kernel, Kernel):
+        return CallableKernel(X, kernel)
+    return LinearKernel(X, team, shift) if kernel.name == "linear" else ComputedKernel(X, kernel, team)
+
+
+def assemble(X: Any, rows: Ints | None, kernel: AnyKernel, job: Job, trained: Trained, team: Team) -> "KernelModel":
+    """The model that ``trained`` describes, holding its own copy of the support vectors."""
+    support, sums = job.tasks.arrange(trained.terms)
+    support = (support if rows is None else rows[support]).astype(np.int32)
+    vectors = None if isinstance(kernel, str) else take_objects(X, support)
+    if isinstance(kernel, Kernel):
+        vectors = (sp.csr_matrix(vectors) if sp.issparse(X) else vectors).astype(np.float64, copy=False)
+    slack = min(job.tol, 1e-3) / 10
+    model = KernelModel(kernel, support, vectors, *sums, trained.intercepts, job.formulation.balanced, slack)
+    if isinstance(job.operator, LinearKernel):
+        model.intercepts[:] -= model.expansion(team)(job.operator.origin, team)[0]
+    return model
+
+
+@dataclass(frozen=True, eq=False)
+class KernelModel:
+    """One or more scores of the form sum_j coefficient_j K(x, vector_j) + intercept.
+
+    ``coefficients`` is in LIBSVM's layout: its row m gives the vectors from ``edges[s]`` to ``edges[s + 1]`` their
+    weights in the score ``outputs[s, m]``.
+    """
+
+    kernel: AnyKernel
+    support: Ints  # the vectors' places among the training rows
+    vectors: Any  # float64 rows; objects for a callable kernel; None for a precomputed one
+    coefficients: Floats
+    edges: Ints
+    outputs: Ints
+    intercepts: Floats
+    balanced: bool  # whether each score's coefficients sum to zero
+    slack: float  # how much a score may change for the sake of speed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def expansion(self, team: Team) -> Any:
+        """The scores without their intercepts, as a function. It is prepared on first use, and never saved."""
+        if "_expansion" not in vars(self):
+            vars(self)["_expansion"] = self._prepare(team)
+        return vars(self)["_expansion"]
+
+    def _prepare(self, team: Team) -> expansions.Expansion:
+        sums = Sums(self.coefficients, np.array(self.edges, np.int64), np.array(self.outputs, np.int64))
+        if isinstance(self.kernel, str):
+            return expansions.PrecomputedExpansion(self.support, sums)
+        if not isinstance(self.kernel, Kernel):
+            return expansions.CallableExpansion(self.kernel, self.vectors, sums)
+        if self.kernel.name == "linear":
+            return expansions.LinearExpansion(self.vectors, sums, self.balanced)
+        return expansions.ComputedExpansion(self.kernel, self.vectors, sums, self.slack, team)
+
+    def scores(self, X: Any, team: Team, then: Callable[[Floats], Array] = np.asarray) -> Array:
+        """``then`` of the (rows, outputs) scores, taken in batches so that the memory stays bounded."""
+        expansion, count = self.expansion(team), count_objects(X)
+
+        def batch(rows: Any) -> Array:
+            scores = expansion(rows, team)
+            scores += self.intercepts
+            if not np.isfinite(scores).all():
+                raise ValueError("X holds values so large that the scores overflow float64. Scale it as in training.")
+            return then(scores)
+
+        builtin = not callable(self.kernel)
+        width = X.shape[1] if builtin and not sp.issparse(X) else 0
+        step = max(64, (1 << 21) // (2 * len(self.intercepts) + width // 2 + 32))
+        if count <= step:
+            return batch(X)
+        cuts = range(0, count, step)
+        pieces = (
+            X[at : at + step] if builtin else take_objects(X, np.arange(at, min(at + step, count))) for at in cuts
+        )
+        return np.concatenate([batch(piece) for piece in pieces])

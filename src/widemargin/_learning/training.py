@@ -1,0 +1,189 @@
+"""Solve all the tasks of one model: small ones in batches on a shared Gram matrix, large ones side by side."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints, Scratch, release_scratch
+from widemargin._compute.threads import Team
+from widemargin._kernels.operator import DOUBLE, Operator, Subset
+from widemargin._learning.calibration import FOLDS, fit_sigmoids
+from widemargin._learning.formulations import Formulation
+from widemargin._learning.tasks import Stack, Tasks, Terms
+from widemargin._solvers.dual.batch import attempt_batch
+from widemargin._solvers.dual.block import COSTLY, Block
+from widemargin._solvers.dual.decomposition import Settings, solve
+from widemargin._solvers.dual.problem import Problem, Solutions, Start
+from widemargin._solvers.monitor import Monitor, Status
+
+_PART = 700  # rows; the Gram matrix of two parts fits a thread's scratch
+_STACK = 1 << 18  # the most rows stacked at once
+_FOLD_TOL = 0.05  # held-out scores need far fewer digits than the model
+
+
+class Job(NamedTuple):
+    """``folds`` asks for calibration, and gives the fold in which each row is held out, or -1 for none."""
+
+    operator: Operator
+    formulation: Formulation
+    tasks: Tasks
+    weights: Floats
+    tol: float
+    settings: Settings
+    folds: Ints | None = None
+
+
+class Trained(NamedTuple):
+    """Apart from the three fields of ``Terms``, each has an entry for each of ``tasks``."""
+
+    term_tasks: Ints
+    term_rows: Ints
+    coefficients: Floats
+    tasks: Ints
+    intercepts: Floats
+    gaps: Floats
+    steps: Ints
+    statuses: Ints
+    sigmoids: Floats  # (tasks, 2), or (tasks, 0) without calibration
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(*self[:3])
+
+
+def train(job: Job, monitor: Monitor, team: Team) -> Trained:
+    sizes = job.tasks.sizes
+    small = sizes <= (2 * _PART if job.operator.cost > COSTLY else _PART)
+    runner = _Runner(job, monitor)
+    try:
+        parts = runner.batches(small.nonzero()[0], team) if small.any() else []
+        if not small.all():
+            large = np.flatnonzero(~small)
+            parts += runner.singles(large[np.argsort(-sizes[large], kind="stable")], team)
+    finally:
+        release_scratch()
+    if len(parts) == 1:
+        return parts[0]
+    fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
+    order = fields[3].argsort()
+    return Trained(*fields[:3], *(field[order] for field in fields[3:]))
+
+
+class _Runner:
+    def __init__(self, job: Job, monitor: Monitor) -> None:
+        self.job, self.monitor, self.settings = job, monitor, job.settings
+        self.done = itertools.count(1)
+
+    def _lanes(self, count: int, team: Team) -> tuple[Team, Team]:
+        """A team to run ``count`` jobs side by side, and the team for each. The lanes divide the cache."""
+        lanes = 1
+        if count > 2 and self.job.operator.concurrent:
+            lanes = max(1, min(team.size, count // 2, int(self.job.settings.cache_bytes // Scratch.LARGEST) + 2))
+        self.settings = self.job.settings._replace(cache_bytes=self.job.settings.cache_bytes / lanes)
+        return (team.of(1), team) if lanes == 1 else (team.of(lanes), team.share(lanes))
+
+    def singles(self, tasks: Ints, team: Team) -> list[Trained]:
+        outer, inner = self._lanes(len(tasks), team)
+        return outer.map(
+            lambda at: self._learn(self.job.tasks.stack(tasks[at : at + 1]), None, inner), range(len(tasks))
+        )
+
+    def batches(self, tasks: Ints, team: Team) -> list[Trained]:
+        parts, homes = self.job.tasks.partition(_PART)
+        if len(parts) == 1 and len(parts[0]) <= 2 * _PART:
+            return self._batches_from(parts, 0, {0: tasks}, team)
+        meetings: dict[int, dict[int, list[int]]] = {}
+        for task, (first, second) in zip(tasks.tolist(), homes[tasks].tolist(), strict=True):
+            meetings.setdefault(first, {}).setdefault(second, []).append(task)
+        outer, inner = self._lanes(len(meetings), team)
+        results = outer.map(lambda first: self._batches_from(parts, first, meetings[first], inner), list(meetings))
+        return list(itertools.chain(*results))
+
+    def _batches_from(self, parts: list[Ints], first: int, meetings: dict, team: Team) -> list[Trained]:
+        """The tasks between one part and each of several others. The first part's own block is computed once."""
+        own = parts[first]
+        most = len(own) + max(len(parts[second]) * (second != first) for second in meetings)
+        block = Block(self.job.operator, most, DOUBLE, shared=True)
+        places, results = np.empty(len(self.job.weights), np.int64), []
+        for second, tasks in meetings.items():
+            other = own[:0] if second == first else parts[second]
+            if len(block.rows):
+                block.load(np.arange(len(own)), other, team)
+            else:
+                block.load(own[:0], np.concatenate([own, other]), team)
+            places[block.rows] = np.arange(len(block.rows))
+            step = max(1, _STACK // len(block.rows))
+            for at in range(0, len(tasks), step):
+                stack = self.job.tasks.stack(np.asarray(tasks[at : at + step]))
+                results.append(self._learn(stack, (block.K, places[stack.rows]), team))
+        return results
+
+    def _solve(
+        self,
+        stack: Stack,
+        problem: Problem,
+        gram: tuple[Floats, Ints] | None,
+        settings: Settings,
+        team: Team,
+        start: Start | None = None,
+    ) -> Solutions:
+        """Solve a stack on its Gram matrix if it has one, and otherwise its one task by the general solver."""
+        operator = self.job.operator
+        if gram is None:
+            whole = len(stack.rows) == len(operator.reach)
+            return solve(
+                operator if whole else Subset(operator, stack.rows), problem, settings, self.monitor, team, start
+            )
+        out = attempt_batch(*gram, stack.starts, problem, self.monitor, team)
+        for k in (~(out.gaps < out.targets)).nonzero()[0]:
+            rows = slice(stack.starts[k], stack.starts[k + 1])
+            own = problem._replace(
+                p=problem.p[rows], lo=problem.lo[rows], hi=problem.hi[rows], totals=problem.totals[k : k + 1]
+            )
+            begin = Start(np.nan_to_num(out.beta[rows], posinf=0, neginf=0), steps=int(out.steps[k]))
+            solved = solve(
+                Subset(operator, stack.rows[rows]), own, settings._replace(single=False), self.monitor, team, begin
+            )
+            out.beta[rows], out.g[rows] = solved[:2]
+            for field, value in zip(out[2:], solved[2:], strict=True):
+                field[k] = value[0]
+        return out
+
+    def _learn(self, stack: Stack, gram: tuple[Floats, Ints] | None, team: Team) -> Trained:
+        job, formulation = self.job, self.job.formulation
+        weights = job.weights[stack.rows]
+        problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
+        settings = self.settings._replace(whole_gradient=job.folds is not None)
+        solved = self._solve(stack, problem, gram, settings, team)
+        units = formulation.unit(solved.levels)
+        if solved.statuses.any():
+            lost = (
+                (solved.statuses == Status.PRECISION) & (solved.targets < 1e-3 * job.tol) & ~(solved.gaps < 0.1 * units)
+            )
+            if (solved.statuses == Status.UNBOUNDED).any() or (lost.any() and formulation.hopeless):
+                raise ValueError(formulation.hopeless)
+
+        sigmoids = np.empty((len(units), 0))
+        if job.folds is not None:
+            scores = self._scores(stack, problem, solved)
+            folds, start = job.folds[stack.rows], Start(solved.beta, solved.g)
+            for fold in range(FOLDS):
+                if (held := folds == fold).any():
+                    rest = formulation.pose(stack.y, weights * ~held, stack.starts, max(job.tol, _FOLD_TOL))
+                    refit = self._solve(stack, rest, gram, settings._replace(certify=False), team, start)
+                    scores[held] = self._scores(stack, rest, refit)[held]
+            sigmoids = fit_sigmoids(scores, stack.y, weights, stack.starts)
+
+        coefficients = solved.beta.sum(axis=1) / stack.each(units)
+        used = coefficients.nonzero()[0]
+        intercepts = formulation.intercept(solved.levels, solved.targets) / units
+        if len(job.tasks.sizes) > 1:
+            self.monitor.show(solved=f"{max(next(self.done) for _ in units)}/{len(job.tasks.sizes)}")
+        terms = Terms(stack.each(stack.tasks)[used], stack.rows[used], coefficients[used])
+        return Trained(*terms, stack.tasks, intercepts, solved.gaps / units, solved.steps, solved.statuses, sigmoids)
+
+    def _scores(self, stack: Stack, problem: Problem, solved: Solutions) -> Floats:
+        formulation = self.job.formulation
+        intercepts = formulation.intercept(solved.levels, solved.targets)
+        return (problem.p - solved.g + stack.each(intercepts)) / stack.each(formulation.unit(solved.levels))

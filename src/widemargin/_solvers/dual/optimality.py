@@ -1,0 +1,96 @@
+"""The optimality conditions: which variables may move, how far from optimal they are, and a feasible start."""
+
+import math
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.jit import inner, jit
+from widemargin._solvers.dual.problem import Tolerance, Variables
+
+# A summary has a row for each group, with these columns.
+TOP, BOTTOM, LEVEL, FREE = range(4)
+
+
+@inner
+def slopes(beta: float, lo: float, hi: float, epsilon: float) -> tuple[float, float]:
+    """What to add to g for the objective's slope as beta rises and as it falls. Infinite where it may not."""
+    up = epsilon if beta < 0 else -epsilon
+    down = -epsilon if beta > 0 else epsilon
+    return up if beta < hi else -math.inf, down if beta > lo else math.inf
+
+
+@inner
+def ends(beta: float, lo: float, hi: float, epsilon: float) -> tuple[float, float]:
+    """How far beta may fall and rise before its slope changes: to a bound, or to the kink of epsilon |beta|."""
+    return 0.0 if epsilon > 0 and beta > 0 else lo, 0.0 if epsilon > 0 and beta < 0 else hi
+
+
+@jit
+def assess(state: Variables, rows: Ints, tolerance: Tolerance, summary: Floats) -> tuple[float, float]:
+    """Summarise these rows; return their gap, and the gap that the tolerance asks for."""
+    gap = -math.inf
+    for group in range(len(summary)):
+        top, bottom, total, free = -math.inf, math.inf, 0.0, 0.0
+        for i in rows:
+            up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
+            rising, falling = state.g[i] + up, state.g[i] + down
+            top = rising if rising > top else top
+            bottom = falling if falling < bottom else bottom
+            total += rising if up == down else 0.0
+            free += 1.0 if up == down else 0.0
+        if free:
+            level = total / free
+        elif bottom == math.inf:
+            level = 0.0 if top == -math.inf else top
+        else:
+            level = bottom if top == -math.inf else (top + bottom) / 2
+        summary[group, TOP], summary[group, BOTTOM] = top, bottom
+        summary[group, LEVEL], summary[group, FREE] = level, free
+        gap = top - bottom if top - bottom > gap else gap
+    scale = abs(tolerance.first * summary[0, LEVEL] + tolerance.last * summary[-1, LEVEL])
+    return gap, tolerance.tol * (1.0 if scale > 1 else scale if scale > tolerance.least else tolerance.least)
+
+
+@jit
+def violations(state: Variables, rows: Ints, summary: Floats, out: Floats) -> None:
+    """How far each row is on the wrong side of its level: ``out`` has a row for each group and direction."""
+    for group in range(len(summary)):
+        level = summary[group, LEVEL]
+        for k in range(len(rows)):
+            i = rows[k]
+            up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
+            # Scattered tie-breaks make the first block a fair sample even of sorted data.
+            jitter = 1 + (i * 2654435761 & 0xFFFFF) * 1e-15
+            out[2 * group, k] = (state.g[i] + up - level) * jitter
+            out[2 * group + 1, k] = (level - state.g[i] - down) * jitter
+
+
+@jit
+def restore_totals(state: Variables, totals: Floats, order: Ints) -> None:
+    """Give each group its sum: raise variables from the front of ``order``, or lower them from the back."""
+    for group in range(len(totals)):
+        missing, size = totals[group], abs(totals[group])
+        for i in order:
+            missing -= state.beta[i, group]
+            size += abs(state.beta[i, group])
+        for k in range(len(order)):
+            if abs(missing) <= 1e-13 * size:  # a remainder of rounding alone would leave a spurious free variable
+                break
+            i = order[k if missing > 0 else len(order) - 1 - k]
+            room = (state.hi[i, group] if missing > 0 else state.lo[i, group]) - state.beta[i, group]
+            if abs(room) <= abs(missing) + 1e-13 * size:
+                state.beta[i, group] = state.hi[i, group] if missing > 0 else state.lo[i, group]
+                missing -= room
+            else:
+                state.beta[i, group] += missing
+                break
+
+
+def resolution(state: Variables, reach: Floats) -> float:
+    """The smallest gap that float64 can tell from rounding at this point."""
+    free = ((state.beta > state.lo) & (state.beta < state.hi) & (state.beta != 0)).any(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        terms = np.square(state.beta.sum(axis=1) * reach).sum()
+        noise = reach.max(initial=0, where=free) * math.sqrt(terms) + np.abs(state.g).max(initial=0, where=free)
+    return 2.0**-50 * noise if math.isfinite(noise) else math.inf

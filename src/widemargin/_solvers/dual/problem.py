@@ -1,0 +1,66 @@
+"""The one problem that every kernel model reduces to, and the record of its solution.
+
+    maximise    p.c - epsilon |c|_1 - c.K.c / 2,     where c = the row sums of beta,
+    subject to  lo <= beta <= hi,  and each column of beta has a fixed sum.
+
+beta has a row for each row of data and a column for each "group": two for the nu models, otherwise one. Its
+entries are signed (y alpha, for a classifier). The gradient is g = p - K c. At the optimum, each group has a
+"level" which no variable that may rise is above and none that may fall is below; the levels give the intercept.
+"""
+
+from typing import NamedTuple
+
+from widemargin._compute.arrays import Floats, Ints
+
+
+class Tolerance(NamedTuple):
+    """The gap to reach is ``tol`` times |first x the first level + last x the last|, clipped to [least, 1].
+
+    That lets the nu models, whose scores are on the scale of their levels, meet ``tol`` on that scale too.
+    """
+
+    tol: float
+    first: float = 0.0
+    last: float = 0.0
+    least: float = 1.0
+
+
+class Problem(NamedTuple):
+    """``epsilon`` must be 0 when there are two groups. Several problems may be stacked: see ``batch``."""
+
+    p: Floats  # (rows,)
+    lo: Floats  # (rows, groups)
+    hi: Floats  # (rows, groups)
+    totals: Floats  # (problems, groups)
+    epsilon: float
+    tolerance: Tolerance
+
+
+class Variables(NamedTuple):
+    """Some rows' part of a solve in progress."""
+
+    g: Floats
+    beta: Floats
+    lo: Floats
+    hi: Floats
+    epsilon: float
+
+
+class Start(NamedTuple):
+    """A point to start from, which need not be feasible, with its gradient if that is known."""
+
+    beta: Floats
+    g: Floats | None = None
+    steps: int = 0  # already spent, towards ``max_iter``
+
+
+class Solutions(NamedTuple):
+    """``beta`` and ``g`` have an entry for each row, and the other fields for each stacked problem."""
+
+    beta: Floats
+    g: Floats  # exact where it decides the gap; see ``Settings.whole_gradient`` for the other rows
+    levels: Floats
+    gaps: Floats  # measured in float64
+    targets: Floats  # the gaps that the tolerance asked for
+    steps: Ints
+    statuses: Ints  # of ``monitor.Status``
