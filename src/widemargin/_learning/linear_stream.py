@@ -1,0 +1,68 @@
+"""Pegasos over several models, and over the passes of a fit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints, Matrix
+from widemargin._compute.threads import Team
+from widemargin._solvers.linear.pegasos import Pegasos, Stream
+from widemargin._solvers.linear.problem import Loss
+from widemargin._solvers.linear.rows import WORTH_THREADS, Rows, product
+from widemargin._solvers.linear.shard import total_loss
+from widemargin._solvers.monitor import Monitor, Status
+
+
+@dataclass(frozen=True)
+class StreamTraining:
+    """One batch of rows. ``problem`` gives a model's targets and weights."""
+
+    method: Pegasos
+    X: Matrix
+    problem: Callable[[int], tuple[Floats, Floats]]
+    monitor: Monitor
+    team: Team
+
+    def one_pass(self, stream: Stream, order: Ints) -> None:
+        rows = Rows(self.X, False)
+
+        def learn(model: int) -> None:
+            self.method.learn(stream, model, rows, order, *self.problem(model), self.monitor, self.team)
+
+        models = range(len(stream.numbers))
+        side_by_side = len(models) * rows.count * (10 + rows.cost) > WORTH_THREADS
+        (self.team if side_by_side else Team(1)).map(learn, models)
+
+    def objective(self, stream: Stream) -> float:
+        """The sum of the models' objectives on these rows."""
+        rows, total = Rows(self.X, True), 0.0
+        for model, theta in enumerate(np.column_stack([stream.coef, stream.intercept])):
+            targets, weights = self.problem(model)
+            loss = total_loss(rows, Loss(targets, weights, self.method.epsilon), theta, self.team)
+            total += self.method.alpha * product(theta[:-1], theta[:-1]) / 2 + loss / weights.sum()
+        return total
+
+    def passes(
+        self, stream: Stream, tol: float | None, random: np.random.Generator | None
+    ) -> tuple[Status, float, int]:
+        """Pass over the rows until doubling the passes changes the objective by a fraction under ``tol``.
+
+        The error falls about as a power of the passes, so that change is of its size, whereas the change over one
+        pass soon understates it. Returns the status, the last change and the passes.
+        """
+        order, count, change, last = np.arange(self.X.shape[0]), 0, math.inf, math.inf
+        while (status := self.monitor.limit(count)) is None:
+            if random is not None:
+                random.shuffle(order)
+            self.one_pass(stream, order)
+            count += 1
+            self.monitor.show(passes=count)
+            if tol is not None and count & (count - 1) == 0:
+                objective = self.objective(stream)
+                change, last = abs(last - objective) / objective if objective else 0.0, objective
+                self.monitor.show(objective=objective)
+                if change <= tol:
+                    return Status.CONVERGED, change, count
+        return Status.CONVERGED if tol is None and status is Status.MAX_ITER else status, change, count

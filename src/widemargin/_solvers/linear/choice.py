@@ -1,0 +1,157 @@
+"""Which exact solver a problem gets, where it starts, and when one hands over to another."""
+
+import math
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Matrix
+from widemargin._compute.threads import Team
+from widemargin._solvers.linear.coordinate import descend
+from widemargin._solvers.linear.crammer_singer import MulticlassShard
+from widemargin._solvers.linear.design import Design, shifted
+from widemargin._solvers.linear.gram import gram_cost, solve_cost
+from widemargin._solvers.linear.lasso import minimise_l1
+from widemargin._solvers.linear.newton import Newton
+from widemargin._solvers.linear.problem import Loss, MulticlassLoss, Solution, Start
+from widemargin._solvers.linear.ridge import Ridge, overflow
+from widemargin._solvers.linear.rows import Rows, product
+from widemargin._solvers.linear.shard import RowShard
+from widemargin._solvers.monitor import Monitor
+
+_LARGEST_SYSTEM = 4096  # unknowns in a matrix that is factorised: 128 MB
+# The work of Newton's method, in passes of coordinate descent over the rows.
+_CHEAP, _UNFACTORISED = 60, 150
+
+
+def _newton_passes(rows: Rows, models: int, smooth: bool) -> float:
+    """About how many passes of coordinate descent cost as much as Newton's method with factorisations."""
+    size = models * (rows.width + 1)
+    if size > _LARGEST_SYSTEM:
+        return math.inf
+    steps, grams = (8, 4) if smooth else (30 * math.sqrt(models), 5 * models)
+    work = steps * solve_cost(size) + grams * rows.count * gram_cost(rows)
+    return work / (models * rows.count * (20 + 2 * rows.cost) + 50_000)
+
+
+def _flat_fit(loss: Loss) -> float:
+    """A start for a free intercept: a constant with no loss at all if there is one, else the mean target."""
+    targets = loss.targets[loss.costs > 0]
+    low, high = targets.min(), targets.max()
+    return (low + high) / 2 if high - low <= 2 * (loss.epsilon or 0) else np.average(loss.targets, weights=loss.costs)
+
+
+def _newton_sigma(shard: RowShard | MulticlassShard, loss: Loss | MulticlassLoss, warm: bool) -> float:
+    """Corners are first rounded over about the spread of the targets, or less from a good start."""
+    sigma = 0.5
+    if isinstance(loss, Loss) and loss.epsilon is not None:
+        mean = np.average(loss.targets, weights=loss.costs)
+        spread = np.average(np.abs(loss.targets - mean), weights=loss.costs)
+        sigma = 1 / float(max(spread, 1e-6 * abs(mean)) or 1.0)
+    if warm:
+        sigma *= 9
+    if shard.rows.roomy:
+        stiffness = product(shard.costs, shard.rows.squared_norms) / np.count_nonzero(shard.costs)
+        if not math.isfinite(stiffness):
+            raise overflow()
+        return min(sigma, 100 / (stiffness + 1e-100))
+    return math.inf if shard.smooth else sigma
+
+
+def solve_l2(
+    design: Design,
+    loss: Loss | MulticlassLoss,
+    tol: float,
+    monitor: Monitor,
+    team: Team,
+    start: Start | None = None,
+    seed: int = 0,
+) -> Solution:
+    """Minimise the loss under an L2 penalty, to a relative duality gap of ``tol``.
+
+    Newton's method goes first when it is cheap. Otherwise coordinate descent may spend about what Newton's
+    method would, and hands over if that is not enough.
+    """
+    rows, centre = design.centred
+    shard = RowShard(rows, loss, team) if isinstance(loss, Loss) else MulticlassShard(rows, loss, team)
+    ridge = Ridge(shard.models, rows.width, design.stiffness, centre)
+    cold = np.zeros(ridge.shape).reshape(-1)
+    if ridge.free and isinstance(loss, Loss):
+        cold[-1] = _flat_fit(loss)
+    theta = cold.copy() if start is None else shifted(start.theta, centre, +1).reshape(-1)
+    if start is not None:
+        shard.adopt(start.beta)
+
+    def objective(candidate: Floats) -> float:
+        shard.place(candidate)
+        return shard.tally().loss + product(candidate, ridge.times(candidate)) / 2
+
+    passes, status, steps = _newton_passes(rows, shard.models, shard.smooth), None, 0
+    if passes > _CHEAP and (centre is None or ridge.free):
+        status, gap, steps = descend(shard, ridge, theta, tol, min(passes, _UNFACTORISED), seed, monitor, team)
+    if status is None:
+        tried = start is not None or steps > 0
+        warm = tried and objective(cold) > objective(theta)
+        if not warm and (tried or cold.any()):
+            theta = cold
+            shard.place(theta)
+        factorise = passes < _CHEAP or (passes < math.inf and 2 * rows.count > rows.width)
+        newton = Newton(shard, ridge, monitor, team, factorise)
+        status, gap, steps = newton.minimise(theta, _newton_sigma(shard, loss, warm), tol, steps)
+    return Solution(shifted(theta.reshape(ridge.shape), centre, -1), shard.beta, status, gap, steps)
+
+
+def solve_l1(
+    design: Design, loss: Loss, tol: float, monitor: Monitor, team: Team, start: Start | None = None
+) -> Solution:
+    """Minimise a squared loss under an L1 penalty, to a relative duality gap of ``tol``."""
+    free = math.isinf(design.scaling)
+    rows, centre = design.centred if free else (design.rows, None)
+    shard, theta = RowShard(rows, loss, team), np.zeros((1, rows.width + 1))
+    if start is not None:
+        theta = shifted(start.theta, centre, +1)
+    elif free:
+        theta[0, -1] = _flat_fit(loss)
+    status, gap, steps = minimise_l1(shard, theta[0], 1 / (design.scaling or 1), tol, monitor, team)
+    return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
+
+
+def suits_linear_kernel(X: Matrix) -> bool:
+    """Whether ``solve_linear_kernel`` is likely to be faster than a solver that works on kernel values."""
+    count, width = X.shape
+    sparse = not isinstance(X, np.ndarray)
+    return count > 200 and (count > 2 * width or (sparse and count > 2000))
+
+
+def solve_linear_kernel(
+    X: Matrix,
+    targets: Floats,
+    upper: Floats,
+    epsilon: float | None,
+    monitor: Monitor,
+    team: Team,
+    beta: Floats | None = None,
+    tol: float = 1e-8,
+) -> Solution:
+    """The problem of SVC (``epsilon=None``, targets of -1 and +1) or SVR with a linear kernel.
+
+    ``upper`` bounds each ``|beta|`` and is finite; ``beta`` is an optional start. In the result, ``theta[0]`` is w
+    and then b. ``beta[0]`` sums to zero, and is exactly zero or at its bound for rows off the margin.
+    """
+    design, start = Design(X, math.inf, team), None
+    if beta is not None and beta.any():
+        beta = np.ascontiguousarray(beta, np.float64).copy()
+        theta, scores = design.rows.combine(beta, team)[None], np.empty((1, len(beta)))
+        theta[0, -1] = 0
+        design.rows.score(theta, scores, team)
+        theta[0, -1] = np.median((targets - scores[0])[beta != 0])
+        start = Start(theta, beta[None])
+    solution = solve_l2(design, Loss(targets, upper, epsilon), tol, monitor, team, start)
+    found = solution.beta[0].copy()
+    # What the sum is out by goes to the rows on the margin, or if they have no room, to all on the heavier side.
+    excess = found.sum()
+    room = np.minimum(np.abs(found), upper - np.abs(found))
+    if room.sum() <= abs(excess):
+        room = np.abs(found) * (found * excess > 0)
+    if excess:
+        found -= excess * room / room.sum()
+    return Solution(solution.theta, found[None], solution.status, solution.gap, solution.steps)

@@ -1,0 +1,93 @@
+"""Dual coordinate descent with shrinking, for an L2 penalty (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
+
+Each step sets one row's beta to its best value and keeps ``w = sum(beta x)``, at the cost of the row's non-zeros.
+Rows that sit firmly at a bound are left out until the next round, which starts by measuring the gap on all rows.
+
+The intercept is tied to its value at the start of each sweep, as in the method of multipliers. That lets it be
+free or lightly penalised without a large constant column, which would shorten every step.
+"""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints, aligned, round_up
+from widemargin._compute.simd import VECTOR_BYTES
+from widemargin._compute.threads import Team
+from widemargin._solvers.linear.problem import Shard
+from widemargin._solvers.linear.ridge import Ridge
+from widemargin._solvers.linear.rows import LONGEST_CALL, Rows, product
+from widemargin._solvers.monitor import Monitor, Status
+
+_ROUND = 12  # the most passes' worth of work between two measurements
+
+
+class Sweepable(Shard, Protocol):
+    rows: Rows
+    costs: Floats
+    beta: Floats
+
+    def sweep(self, order: Ints, table: Floats, rate: float, slack: float, screen: bool) -> tuple[Any, ...]:
+        """Step on these rows in turn, moving the intercept by ``rate`` times each change in beta.
+
+        ``table`` is theta with a row for each feature, padded to whole vectors if there are several models.
+        Rows that a change of ``slack`` in their residual could move are packed at the front of ``order``. Returns
+        their count, the gap of the rows as each was met, and the summed squares of the
+        changes in their residuals. ``screen`` only packs, using the residuals that ``place`` left.
+        """
+
+
+def descend(
+    shard: Sweepable, ridge: Ridge, theta: Floats, tol: float, passes: float, seed: int, monitor: Monitor, team: Team
+) -> tuple[Status | None, float, int]:
+    """Improve the shard's beta and theta's intercepts; w follows. Returns the status, the gap and the rounds.
+
+    The status is None if the solution would take more work than ``passes`` over the rows.
+    """
+    rows, (models, side) = shard.rows, ridge.shape
+    random, weighted = np.random.default_rng(seed), np.flatnonzero(shard.costs)
+    piece = max(1, int(LONGEST_CALL / (4 * models * rows.cost)))
+    rate = 0.0
+    if rows.intercept:
+        rate = 0.015 * float(np.median(rows.squared_norms[weighted])) or 1.0
+        rate = rate if ridge.free else min(rate, 1 / ridge.stiffness)
+    # A feature's weights in all the models lie together, so that one visit to memory serves them all.
+    columns = 1 if models == 1 else round_up(models, VECTOR_BYTES // 8)
+    table = aligned(side * columns, np.float64).reshape(side, columns)
+    table[:, :models], table[:, models:] = shard.pull().reshape(ridge.shape).T, 0
+    intercepts, tether, loose = table[-1, :models], theta[ridge.intercepts].copy(), 1 - rate * ridge.stiffness
+    intercepts[:] = rate * intercepts + loose * tether
+
+    def sweep(active: Ints, slack: float, screen: bool) -> tuple[Ints, float, float]:
+        parts, totals = [], np.zeros(2)
+        for start in range(0, len(active) or 1, piece):
+            team.check()
+            kept, *figures = shard.sweep(active[start : start + piece], table, rate, slack, screen)
+            parts.append(active[start : start + kept])
+            totals += figures
+        return np.concatenate(parts), totals[0], totals[1]
+
+    slack, work, rounds = math.inf, 0.0, 0
+    while True:
+        theta.reshape(ridge.shape)[:] = table[:, :models].T
+        if rounds or theta.any():
+            shard.place(theta)
+        sums = shard.tally()
+        gap = ridge.relative_gap(shard, theta, sums)
+        status = Status.CONVERGED if gap <= tol else monitor.limit(rounds)
+        if status is not None or work > passes:
+            return status, gap, rounds
+        monitor.show(step=rounds, gap=gap)
+        active = sweep(weighted.copy(), slack, True)[0]
+        objective, enough = sums.loss + product(theta, theta) / 2, work + _ROUND
+        goal = max(gap / 100, tol / 2) * objective
+        while len(active) and work < enough and not monitor.expired:
+            random.shuffle(active)
+            work += len(active) / len(weighted) + 0.01
+            active, met, unrest = sweep(active, slack, False)
+            intercepts[:], tether = intercepts + loose * (intercepts - tether), intercepts.copy()
+            slack = 2.5 * math.sqrt(unrest / max(len(active), 1))
+            if met < goal:
+                break
+        work, rounds = work + 1, rounds + 1

@@ -1,0 +1,226 @@
+"""The rows of a dense or sparse matrix, in either precision, and the passes that solvers make over them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from widemargin._compute.arrays import Floats, Matrix, frozen
+from widemargin._compute.jit import inner, jit
+from widemargin._compute.threads import Team
+
+# (values, column indices, row starts, width, has an intercept). Dense rows have no indices and no starts.
+Packed: TypeAlias = tuple[Any, Any, Any, int, bool]
+
+_NO_INDICES, _NO_STARTS = frozen(np.empty(0, np.uint32)), frozen(np.empty(0, np.int64))
+# In nanoseconds of one core, like every cost here.
+WORTH_THREADS = 300_000
+LONGEST_CALL = 40_000_000
+
+
+class Rows:
+    """A matrix that is read in place. With ``intercept``, each row ends in an implied 1."""
+
+    def __init__(self, X: Matrix, intercept: bool) -> None:
+        self.matrix, self.intercept = X, intercept
+        self.count, self.width = X.shape
+        self.dense = isinstance(X, np.ndarray)
+        if self.dense:
+            values, indices, starts = X.reshape(-1), _NO_INDICES, _NO_STARTS
+        else:
+            if self.width >= 2**32:
+                raise ValueError(f"X has {self.width:,} features; the limit is 2**32 - 1. Hash them to fewer.")
+            values = np.ascontiguousarray(X.data)
+            narrow = X.indices.view(np.uint32) if X.indices.itemsize == 4 else X.indices
+            indices = frozen(np.ascontiguousarray(narrow, np.uint32))
+            starts = frozen(np.ascontiguousarray(X.indptr, np.int64))
+        self.packed: Packed = (frozen(values), indices, starts, self.width, bool(intercept))
+        self.entries = len(values) / max(self.count, 1)  # in an average row
+        self.cost = 4 + self.entries * (0.25 if self.dense else 0.8)  # of one product with a row
+
+    @property
+    def roomy(self) -> bool:
+        """Whether the features are many, and enough to fit the rows almost exactly.
+
+        A Newton step then finds only a few more of the rows that matter, unless the loss starts soft.
+        """
+        return self.width > 32 and self.count < 50 * self.width
+
+    @functools.cached_property
+    def squared_norms(self) -> Floats:
+        norms = np.empty(self.count)
+        Team(1).split(functools.partial(_squared_norms, self.packed, norms), self.count, self.cost)
+        return norms
+
+    def score(self, theta: Floats, out: Floats, team: Team) -> None:
+        """``out[c, i]`` becomes the product of row i with ``theta[c]``."""
+        team.split(functools.partial(_score, self.packed, theta, out), self.count, self.cost * len(theta))
+
+    def combine(self, factors: Floats, team: Team) -> Floats:
+        """The sum of the rows, each times its factor."""
+        add = functools.partial(_combine, self.packed, factors)
+        return self.sum(add, self.width + 1, self.cost, team)
+
+    def gram_times(self, weights: Floats, vector: Floats, team: Team) -> Floats:
+        """``sum(weight x x') @ vector``."""
+        add = functools.partial(_gram_times, self.packed, weights, vector)
+        return self.sum(add, self.width + 1, self.cost, team)
+
+    def gram_diagonal(self, weights: Floats, team: Team) -> Floats:
+        add = functools.partial(_gram_diagonal, self.packed, weights)
+        return self.sum(add, self.width + 1, self.cost, team)
+
+    def sum(self, add: Callable[[Floats, int, int], None], shape: Any, cost: float, team: Team) -> Floats:
+        """What ``add(total, start, stop)`` makes of zeros, over all rows. A thread holds one total only."""
+        work = self.count * cost
+        if work < WORTH_THREADS:
+            total = np.zeros(shape)
+            add(total, 0, self.count)
+            return total
+        threads = max(1, min(team.size, int(work / max(WORTH_THREADS / 2, 8 * np.prod(shape)))))
+        length = -(-self.count // (threads * (1 + int(work / (threads * LONGEST_CALL)))))
+
+        def share(thread: int) -> Floats:
+            total = np.zeros(shape)
+            for start in range(thread * length, self.count, threads * length):
+                team.check()
+                add(total, start, min(self.count, start + length))
+            return total
+
+        return functools.reduce(lambda a, b: np.add(a, b, out=a), team.map(share, range(threads)))
+
+
+@intrinsic
+def fetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading an element into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@inner
+def span(rows: Packed, i: int) -> tuple[Any, Any]:
+    """Where row i's values start and stop. They are unsigned, which spares each access a test for wrapping."""
+    _, _, starts, width, _ = rows
+    if len(starts):
+        return np.uint64(starts[i]), np.uint64(starts[i + 1])
+    return np.uint64(i * width), np.uint64((i + 1) * width)
+
+
+@inner
+def column(rows: Packed, at: int, start: int) -> Any:
+    """The feature of the value at ``at``, in a row whose values begin at ``start``."""
+    return np.int64(rows[1][at]) if len(rows[2]) else np.int64(at - start)
+
+
+@inner
+def prefetch(rows: Packed, i: int) -> None:
+    """Start loading row i: the processor cannot foresee a shuffled order."""
+    start, stop = span(rows, i)
+    for at in range(np.int64(start), min(np.int64(stop), np.int64(start) + 96), 8):
+        fetch(rows[0], at)
+        if len(rows[2]):
+            fetch(rows[1], at)
+
+
+@inner(reorder=True)
+def dot(rows: Packed, i: int, theta: Floats) -> float:
+    values, indices, starts, width, intercept = rows
+    start, stop = span(rows, i)
+    total = theta[width] if intercept else 0.0
+    if len(starts):
+        for at in range(start, stop):
+            total += values[at] * theta[indices[at]]
+    else:
+        for j in range(stop - start):
+            total += values[start + j] * theta[j]
+    return total
+
+
+@inner(reorder=True)
+def add_row(rows: Packed, i: int, factor: float, theta: Floats) -> None:
+    """Add a multiple of row i to the weights. The intercept is left to the caller."""
+    values, indices, starts, _, _ = rows
+    start, stop = span(rows, i)
+    if len(starts):
+        for at in range(start, stop):
+            theta[indices[at]] += factor * values[at]
+    else:
+        for j in range(stop - start):
+            theta[j] += factor * values[start + j]
+
+
+@inner(reorder=True)
+def squared_norm(rows: Packed, i: int) -> float:
+    start, stop = span(rows, i)
+    total = 0.0
+    for at in range(start, stop):
+        total += np.float64(rows[0][at]) * np.float64(rows[0][at])
+    return total
+
+
+@jit(reorder=True)
+def product(a: Floats, b: Floats) -> float:
+    """a.b without the BLAS, whose threads would spin against ours."""
+    total = 0.0
+    for at in range(len(a)):
+        total += a[at] * b[at]
+    return total
+
+
+@jit
+def _squared_norms(rows: Packed, out: Floats, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        out[i] = squared_norm(rows, i)
+
+
+@jit
+def _score(rows: Packed, theta: Floats, out: Floats, start: int, stop: int) -> None:
+    # Dense rows should stay in the cache while the models take turns; with sparse rows, the model should.
+    block = 4096 if len(rows[2]) else 16
+    for first in range(start, stop, block):
+        for model in range(len(theta)):
+            weights = theta[model]
+            for i in range(first, min(stop, first + block)):
+                out[model, i] = dot(rows, i, weights)
+
+
+@jit
+def _combine(rows: Packed, factors: Floats, total: Floats, start: int, stop: int) -> None:
+    constant = 0.0
+    for i in range(start, stop):
+        if factors[i] != 0:
+            add_row(rows, i, factors[i], total)
+            constant += factors[i]
+    total[rows[3]] += constant * rows[4]
+
+
+@jit
+def _gram_times(rows: Packed, weights: Floats, vector: Floats, total: Floats, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        if weights[i] != 0:
+            factor = weights[i] * dot(rows, i, vector)
+            add_row(rows, i, factor, total)
+            total[rows[3]] += factor * rows[4]
+
+
+@jit
+def _gram_diagonal(rows: Packed, weights: Floats, total: Floats, start: int, stop: int) -> None:
+    values, _, _, width, intercept = rows
+    for i in range(start, stop):
+        if weights[i] != 0:
+            first, last = span(rows, i)
+            for at in range(first, last):
+                total[column(rows, at, first)] += weights[i] * values[at] * values[at]
+            total[width] += weights[i] * intercept
