@@ -40,7 +40,7 @@ class StructuredSVM(BaseEstimator):
     tol : float, default=0.01
         Stop when the duality gap is at most this share of the objective.
     max_iter : int, default=10000
-        The most passes, or -1 for no limit. A pass decodes as many examples as there are.
+        The most passes, or -1 for no limit. A pass decodes about as much as there is data.
     max_time : float, default=None
         The most seconds to train for. The gap is measured once more after that.
     random_state : int, RandomState or None, default=0
@@ -105,7 +105,7 @@ class StructuredSVM(BaseEstimator):
         """Learn from inputs ``X`` and their true outputs ``y``. A weight multiplies an example's slack."""
         check_parameters(self, structure=_STRUCTURE, C=POSITIVE)
         for stale in ("_w", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if isinstance(self.structure, MultiLabel):
             X = check_rows(self, X, fitting=True)
             count = X.shape[0]
@@ -119,11 +119,11 @@ class StructuredSVM(BaseEstimator):
         solution = training.solution
         self._layout, self._w = training.layout, solution.w
         self.objective_, self.duality_gap_, self.n_iter_ = solution.objective, solution.gap, solution.passes
-        if training.inexact is not None:
+        if training.miss is not None:
             warnings.warn(
-                f"loss_augmented_decode missed the best output of example {training.inexact}: one that it gave "
-                "earlier had a higher score plus loss. Check that it agrees with joint_features and loss. "
-                "Unless it is exact, objective_ and duality_gap_ may be too low.",
+                f"The structure's {training.miss.method} missed the best output of example {training.miss.number}. "
+                "Check that decode maximises w @ joint_features, and loss_augmented_decode that plus the loss. "
+                "Unless both are exact, predictions may be poor, and objective_ and duality_gap_ too low.",
                 stacklevel=2,
             )
         warn_unless_converged(self, solution.status, solution.gap, "relative duality gap")

@@ -6,7 +6,7 @@ table, and a feature's place there is its column. Others have no weight, and are
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,7 +100,7 @@ def _arc_keys(templates: Templates, codes: Ints, head: int, dependent: int, keys
 @inner
 def _place(table: Array, key: np.uint64) -> int:
     """Where the key is, or else a free place for it."""
-    at = np.intp((key >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32))
+    at: Any = np.intp((key >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32))
     for _ in range(len(table)):
         if table[at] == key or table[at] == 0:
             break
@@ -118,7 +118,7 @@ def _insert(table: Array, keys: Array) -> None:
 def _true_keys(templates: Templates, codes: Ints, heads: Ints, keys: Array) -> int:
     count = 0
     for dependent, head in enumerate(heads):
-        count += _arc_keys(templates, codes, np.intp(head - 1), dependent, keys[count:])
+        count += _arc_keys(templates, codes, head - 1, dependent, keys[count:])
     return count
 
 
@@ -166,6 +166,7 @@ def arc_rows(templates: Templates, table: Array, sentences: Sentences, team: Tea
         keys, columns = np.empty(most, np.uint64), np.empty((longest + 1) * most, np.uint32)
         all_counts, all_columns = [], []
         for word in range(start, stop):
+            team.check()
             first, last = sentences.starts[owners[word] : owners[word] + 2].tolist()
             counts = np.empty(last - first + 1, np.int64)
             total = _word_arcs(templates, table, sentences.codes[first:last], word - first, keys, counts, columns)

@@ -1,5 +1,6 @@
 """Sequence labelling."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from widemargin._learning.structures.feature_dicts import has_named_features, na
 from widemargin._learning.structures.inputs import (
     Numbered,
     as_matrix,
+    describe,
     offsets,
     output_of,
     read_outputs,
@@ -128,6 +130,8 @@ def _check_not_empty(X: Numbered, lengths: list[int]) -> None:
 def _sequence(x: Any, number: int) -> Matrix:
     if type(x) is not np.ndarray and has_named_features(x):
         raise ValueError(f"X[{number}] has named features, but the first training example is an array.")
+    if isinstance(x, str | Mapping):
+        raise ValueError(f"X[{number}] must be a list of feature dicts, or an array. Got {describe(x)}.")
     x = as_matrix(x, number)
     _check_not_empty({number: x}, list(x.shape[:1]))
     if x.ndim != 2:

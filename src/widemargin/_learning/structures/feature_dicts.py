@@ -18,6 +18,8 @@ def has_named_features(x: Any) -> bool:
     """Whether an example is a list of dicts or of lists of strings, rather than of numbers."""
     if sp.issparse(x) or hasattr(x, "columns") or not np.iterable(x):
         return False
+    if isinstance(x, Iterator):  # looking would use up its first item
+        return True
     for item in x:
         if isinstance(item, Mapping):
             return True

@@ -103,7 +103,8 @@ def as_matrix(x: Any, number: int) -> Matrix:
 
 def stack_rows(blocks: Numbered, n_features: int) -> Matrix:
     """Dense and sparse blocks of rows, one above another, as CSR."""
-    pieces, batch, cells = [], [], 0
+    batch: list[Array] = []
+    pieces, cells = [], 0
     for number, block in blocks.items():
         if block.shape[1] != n_features:
             raise ValueError(f"X[{number}] has {block.shape[1]} features, but {n_features} are expected.")

@@ -77,9 +77,9 @@ class LabelSetLayout(Layout):
     def __post_init__(self) -> None:
         count, tree = len(self.classes), self.tree
         if tree is None:
-            whole = count <= _MOST_ALL_PAIRS
+            whole: Any = count <= _MOST_ALL_PAIRS
         else:
-            whole = tree.dtype == np.int64 and tree.shape[1:] == (2,) and ((tree >= 0) & (tree < count)).all()
+            whole = tree.dtype == np.int64 and tree.shape[1:] == (2,) and np.isin(tree, range(count)).all()
         if not (count and whole):
             raise ValueError("The model is damaged: its pairs do not match its labels.")
 

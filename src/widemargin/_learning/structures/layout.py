@@ -14,7 +14,7 @@ from widemargin._solvers.structured.inference import decode_all
 NO_TRUTH = np.empty(0, np.int32)
 NO_PAIRS = np.empty((0, 2), np.int64)
 
-_BATCH = 1024  # examples encoded at once in prediction, which bounds its memory
+_BATCH = 256  # examples encoded at once in prediction, which bounds its memory
 
 
 class Layout(ABC):

@@ -1,14 +1,16 @@
 """Users' own structures."""
 
 import math
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats, Ints, frozen
 from widemargin._learning.structures.inputs import LARGEST_VALUE, Numbered, describe
-from widemargin._solvers.structured.oracles import Violator
+from widemargin._solvers.structured.duals import Violator
+
+_PROBES = 8
 
 
 @runtime_checkable
@@ -50,6 +52,13 @@ class Structure(Protocol):
         """The y with the highest score plus ``loss(y_true, y)``."""
 
 
+class Miss(NamedTuple):
+    """A decoder, and an example on which it did not return the best output."""
+
+    method: str
+    number: int
+
+
 class OwnExamples:
     """Training examples of a user's structure, whose every answer is checked before the learner sees it."""
 
@@ -76,6 +85,30 @@ class OwnExamples:
         sums = np.bincount(places, values, len(distinct))
         differing = sums.nonzero()
         return Violator(self._loss(number, output), distinct[differing], sums[differing])
+
+    def find_miss(self) -> Miss | None:
+        """Try both decoders on a few examples, against each other's answers for other weights.
+
+        Training alone can converge with a decoder that leaves out the loss, to a model with no margin.
+        """
+        size = max(np.abs(values).sum() for _, values in self._true_features) or 1.0
+        drawn = np.random.default_rng(0).standard_normal(self.n_weights) / size
+        trials = [frozen(scale * drawn) for scale in (1e-2, -1e-2, 10)]  # the loss decides, and then the score
+        for number in self.numbers[:: -(-len(self.numbers) // _PROBES)]:
+            x, y = self._X[number], self._y[number]
+            outputs = [self._call("decode", number, x, w) for w in trials]
+            outputs += [self._call("loss_augmented_decode", number, x, y, w) for w in trials]
+            features = [self._features(number, output) for output in outputs]
+            losses = np.array([self._loss(number, output) for output in outputs])
+            for trial, w in enumerate(trials):
+                scores = np.array([w[indices] @ values for indices, values in features])
+                for method, values, own in (
+                    ("decode", scores, trial),
+                    ("loss_augmented_decode", scores + losses, len(trials) + trial),
+                ):
+                    if values[own] < values.max() - 1e-4 * (1 + np.abs(values).max()):
+                        return Miss(method, number)
+        return None
 
     def _call(self, method: str, number: int, *arguments: Any) -> Any:
         try:

@@ -11,12 +11,12 @@ from widemargin._learning.structures.chain import Chain
 from widemargin._learning.structures.inputs import weighted_examples
 from widemargin._learning.structures.label_sets import MultiLabel
 from widemargin._learning.structures.layout import Layout
-from widemargin._learning.structures.protocol import OwnExamples, Structure
+from widemargin._learning.structures.protocol import Miss, OwnExamples, Structure
 from widemargin._learning.structures.tree import DependencyTree
 from widemargin._solvers.monitor import Monitor
+from widemargin._solvers.structured.duals import PythonDual, compiled_dual
 from widemargin._solvers.structured.examples import SPARE
 from widemargin._solvers.structured.frank_wolfe import Solution, solve
-from widemargin._solvers.structured.oracles import CompiledOracle, PythonOracle
 
 BuiltIn: TypeAlias = Chain | DependencyTree | MultiLabel
 
@@ -25,7 +25,7 @@ BuiltIn: TypeAlias = Chain | DependencyTree | MultiLabel
 class Training:
     solution: Solution
     layout: Layout | None  # None for a user's structure
-    inexact: int | None = None  # an example on which a user's decoder missed the best output
+    miss: Miss | None = None
 
 
 def train(
@@ -42,20 +42,22 @@ def train(
     bounds = C * weights[weights > 0]
     if not isinstance(structure, BuiltIn):
         own = OwnExamples(structure, *weighted_examples(X, y, weights))
-        oracle = PythonOracle(own.worst_violator, len(bounds), own.n_weights)
-        solution = solve(oracle, bounds, tol, monitor, random)
-        return Training(solution, None, None if oracle.inexact is None else own.numbers[oracle.inexact])
+        dual = PythonDual(own.worst_violator, own.n_weights, bounds)
+        miss, solution = own.find_miss(), solve(dual, tol, monitor, random)
+        if miss is None and dual.inexact is not None:
+            miss = Miss("loss_augmented_decode", own.numbers[dual.inexact])
+        return Training(solution, None, miss)
 
     layout, examples = structure._prepare(X, y, weights, team)
     direct, width = examples.direct, examples.width
     used = np.zeros((layout.n_weights - direct) // width, bool)
     used[examples.indices] = True
     if 3 * used.sum() > len(used):
-        solution = solve(CompiledOracle(examples, layout.n_weights, team), bounds, tol, monitor, random)
+        solution = solve(compiled_dual(examples, layout.n_weights, bounds, team), tol, monitor, random)
         return Training(solution, layout)
     # Most columns are empty, as hashed features leave them: the learner need not carry their weights.
     examples = examples._replace(indices=(np.cumsum(used) - 1).astype(np.uint32)[examples.indices])
-    solution = solve(CompiledOracle(examples, direct + used.sum() * width, team), bounds, tol, monitor, random)
+    solution = solve(compiled_dual(examples, direct + used.sum() * width, bounds, team), tol, monitor, random)
     w = np.zeros(layout.n_weights + SPARE)
     w[:direct] = solution.w[:direct]
     w[direct:-SPARE].reshape(-1, width)[used] = solution.w[direct:-SPARE].reshape(-1, width)

@@ -53,8 +53,8 @@ class Workspace(NamedTuple):
     scores: Floats  # of the parts that are not direct
     table: Floats
     links: Ints
-    labels: Ints
-    parts: Ints
+    labels: Ints  # of two outputs
+    parts: Ints  # of two outputs
 
 
 def count_slots(examples: Examples) -> Ints:
@@ -74,6 +74,6 @@ def make_workspace(examples: Examples) -> Workspace:
         scores=np.zeros(scores),
         table=np.zeros(table),
         links=np.empty(8 * longest, np.int64),
-        labels=np.empty(longest, np.int32),
+        labels=np.empty(2 * longest, np.int32),
         parts=np.empty(2 * int(count_slots(examples).max()), np.int32),
     )

@@ -28,12 +28,12 @@ def row_score(examples: Examples, w: Floats, row: int, column: int) -> float:
 
 
 @inner
-def _score_rows(examples: Examples, example: int, w: Floats, scores: Floats) -> None:
+def score_rows(examples: Examples, example: int, w: Floats, scores: Floats) -> None:
     width, indices, values, step = examples.width, examples.indices, examples.values, lanes(w)
     first_row = examples.first_row[example]
     for row in range(first_row, examples.first_row[example + 1]):
         if width == 1:
-            scores[row - first_row] = row_score(examples, w, row, np.intp(0))
+            scores[row - first_row] = row_score(examples, w, row, 0)
             continue
         for first in range(0, width, 4 * step):
             left = width - first
@@ -56,7 +56,7 @@ def _score_rows(examples: Examples, example: int, w: Floats, scores: Floats) -> 
 
 
 @inner
-def _add_loss(examples: Examples, truth: Ints, amount: float, scores: Floats) -> None:
+def add_loss(examples: Examples, truth: Ints, amount: float, scores: Floats) -> None:
     """Favour every wrong label over the true one by ``amount``."""
     choices = len(truth) + 1 if examples.kind == TREE else examples.width
     for position in range(len(truth)):
@@ -74,8 +74,8 @@ def decode(examples: Examples, example: int, w: Floats, work: Workspace) -> int:
     """
     length = examples.first_label[example + 1] - examples.first_label[example]
     truth = examples.truth[examples.first_label[example] :][:length]
-    _score_rows(examples, example, w, work.scores)
-    _add_loss(examples, truth, 1.0, work.scores)
+    score_rows(examples, example, w, work.scores)
+    add_loss(examples, truth, 1.0, work.scores)
     if examples.kind == CHAIN:
         best_sequence(work.scores, w, length, examples.width, work.table, work.labels)
     elif examples.kind == TREE:
@@ -84,7 +84,7 @@ def decode(examples: Examples, example: int, w: Floats, work: Workspace) -> int:
         best_set(work.scores, w, length, work.table, work.links, work.labels)
     else:
         best_set_in_forest(work.scores, w, examples.pairs, length, work.table, work.labels)
-    _add_loss(examples, truth, -1.0, work.scores)
+    add_loss(examples, truth, -1.0, work.scores)
     loss = 0
     for position in range(len(truth)):
         loss += work.labels[position] != truth[position]
