@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.utils import estimator_html_repr
 
 from tests.structured import naive
 from widemargin import StructuredSVM
@@ -62,6 +63,11 @@ def test_cross_validation_and_search(structure, X, y):
     assert scores[0] == StructuredSVM(structure).fit(X[half:], y[half:]).score(X[:half], y[:half])
     search = GridSearchCV(StructuredSVM(structure), {"C": [1.0]}, cv=2).fit(X, y, sample_weight=np.ones(len(X)))
     assert search.best_score_ == pytest.approx(scores.mean())
+
+
+@every_case
+def test_a_notebook_can_show_the_model(structure, X, y):
+    assert "duality_gap_" in estimator_html_repr(StructuredSVM(structure).fit(X, y))
 
 
 def test_the_seed_sets_the_order():

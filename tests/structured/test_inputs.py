@@ -166,6 +166,7 @@ ROWS = np.ones((2, 3))
         (DependencyTree(), words("ab"), [-1, 0], r"Word 1 of y\[2\] has the head -1"),
         (DependencyTree(), words("ab"), ["2", "0"], r"Word 1 of y\[2\] has the head '2'"),
         (MultiLabel(), [1, 1], [0, 2], r"y\[2\] has the value 2"),
+        (MultiLabel(), [1, 1], [0, None], r"y\[2\] has the value None"),
         (MultiLabel(), [1, 1], [1], r"y\[2\] has 1 values"),
         (MultiLabel(), [1, np.nan], [0, 1], "NaN, first at row 2"),
     ],

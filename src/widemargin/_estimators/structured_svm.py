@@ -137,7 +137,8 @@ class StructuredSVM(BaseEstimator):
         else:
             X = as_list(X, "X", "examples")
         if self._layout is None:
-            return [self._own_structure.decode(x, self.coef_) for x in X]
+            decode, w = self._own_structure().decode, self.coef_
+            return [decode(x, w) for x in X]
         return self._layout.predict(X, self._w, Team(self.n_jobs))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -152,12 +153,11 @@ class StructuredSVM(BaseEstimator):
             raise ValueError("X has no examples. Give at least one.")
         weights = check_weights(sample_weight, len(predicted))
         if self._layout is None:
-            losses = map(self._own_structure.loss, read_outputs(y, len(predicted)).values(), predicted)
+            losses = map(self._own_structure().loss, read_outputs(y, len(predicted)).values(), predicted)
             return 0.0 - float(np.average(list(losses), weights=weights))
         right, total = weights @ self._layout.count_right(predicted, y)
         return float(right / total)
 
-    @property
     def _own_structure(self) -> Structure:
         if not isinstance(self.structure, Structure):
             raise ValueError(f"This model was trained with a structure of your own, not {self.structure!r}.")

@@ -95,7 +95,7 @@ def as_matrix(x: Any, number: int) -> Matrix:
             raise ValueError(f"X[{number}] is ragged, or holds something other than numbers.") from None
     if x.dtype.kind not in "biuf":
         raise ValueError(
-            f"X[{number}] holds {x.dtype.name} values. Give numbers, or a dict for each position, "
+            f"X[{number}] holds {x.dtype.type.__name__.strip('_')} values. Give numbers, or a dict for each position, "
             "such as {'word': 'cat'}."
         )
     return x

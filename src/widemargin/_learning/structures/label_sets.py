@@ -141,7 +141,9 @@ def _read_label_sets(y: Any, count: int) -> Any:
     if y.ndim != 2:
         raise ValueError(f"y has shape {y.shape}, but {wanted}.")
     check_count(count, len(y))
-    if (wrong := np.argwhere((y != 0) & (y != 1))).size:
+    # Objects are looked up one by one, because comparing pandas' NA gives neither True nor False.
+    valid = np.vectorize({0, 1}.__contains__, [bool])(y) if y.dtype == object else (y == 0) | (y == 1)
+    if (wrong := np.argwhere(~valid)).size:
         raise ValueError(f"y[{wrong[0, 0]}] has the value {y[tuple(wrong[0])]}, but {wanted}.")
     return np.ascontiguousarray(y, np.int32)
 

@@ -96,7 +96,7 @@ def solve(dual: Dual, tol: float, monitor: Monitor, random: np.random.Generator)
         lower_bound = float(point.loss[0]) - _inner_product(point.w, point.w) / 2
         gap = max(1 - lower_bound / primal, 0.0) if primal > 0 else 0.0
         monitor.show(objective=f"{primal:.6g}", gap=f"{gap:.3g}")
-        status = Status.CONVERGED if gap <= tol else monitor.limit(passes)
+        status = Status.CONVERGED if max(gap, _ROUNDING) <= tol else monitor.limit(passes)
         if status is None and (stalled or gap < _ROUNDING):
             status = Status.PRECISION
         if status is not None:
