@@ -1,0 +1,1 @@
+"""Derivations, diagnoses, explanations, plots, the report and the explorer."""
