@@ -33,7 +33,8 @@ def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-_held: dict[tuple[int, int], Array] = {}  # by thread and Scratch
+SCRATCH_BYTES = 20 << 20
+_held: dict[tuple[int, "Scratch"], Array] = {}  # by thread
 
 
 class Scratch:
@@ -42,22 +43,23 @@ class Scratch:
     What ``take`` returns is valid until the same thread takes from the same ``Scratch`` again.
     """
 
-    LARGEST = 20 << 20  # bytes; larger requests are ordinary arrays
+    def __init__(self, largest: int = SCRATCH_BYTES) -> None:
+        self.largest = largest  # bytes; larger requests are ordinary arrays
 
     def take(self, count: int, dtype: np.dtype[Any]) -> Array:
-        size, key = count * dtype.itemsize, (threading.get_ident(), id(self))
-        if size > self.LARGEST:
+        size, key = count * dtype.itemsize, (threading.get_ident(), self)
+        if size > self.largest:
             return aligned(count, dtype)
         memory = _held.get(key)
         if memory is None or size > len(memory):
-            memory = _held[key] = aligned(min(size + size // 2, self.LARGEST), np.uint8)
+            memory = _held[key] = aligned(min(size + size // 2, self.largest), np.uint8)
         return memory[:size].view(dtype)
 
 
 def release_scratch(keep: int = 80 << 20) -> None:
     """Let go of all but ``keep`` bytes of scratch. Arrays in use stay valid."""
     for key, memory in _held.copy().items():
-        if len(memory) > keep:
+        if len(memory) > min(keep, SCRATCH_BYTES):
             _held.pop(key, None)
         else:
             keep -= len(memory)

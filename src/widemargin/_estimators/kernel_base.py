@@ -21,6 +21,7 @@ from widemargin._learning.formulations import Formulation
 from widemargin._learning.kernel_model import AnyKernel, KernelModel, assemble, operator_for, scale_gamma
 from widemargin._learning.tasks import Tasks
 from widemargin._learning.training import Job, Trained, train
+from widemargin._learning.warm_start import Gradients, WarmStart, fingerprint
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Status
 
@@ -47,7 +48,9 @@ _PARAMETERS = """kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or
     max_time : float, optional
         The seconds after which the solver stops, measures its gap and returns the model so far.
     n_jobs : int, optional
-        The number of threads. By default, all that joblib's and the environment's limits allow."""
+        The number of threads. By default, all that joblib's and the environment's limits allow.
+    warm_start : bool, default=False
+        Start from the last fit's solution, matching rows by position. The optimum is the same."""
 
 _ATTRIBUTES = """kkt_gap_ : float
         How far the model is from optimal, on the scale of its scores; the largest over the binary problems.
@@ -66,6 +69,10 @@ class KernelEstimator(BaseEstimator, abc.ABC):
     shrinking: bool
     cache_size: float
     n_jobs: int | None
+    warm_start: bool
+    _model: KernelModel
+    _units: Floats
+    _price: float
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -81,26 +88,16 @@ class KernelEstimator(BaseEstimator, abc.ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
-    def _keep(self, parameters: dict[str, Any]) -> None:
-        """Store a constructor's arguments, given its ``locals()``."""
-        vars(self).update((name, value) for name, value in parameters.items() if name != "self")
-
     @abc.abstractmethod
     def _formulation(self) -> Formulation: ...
 
     @contextlib.contextmanager
     def _fitting(self, X: Any) -> Iterator[Any]:
-        """Check the parameters and X. A fit that fails or is interrupted leaves the estimator as it was."""
-        before = vars(self).copy()
-        try:
+        with undone_on_failure(self):
             check_parameters(self)
             X = self._check_rows(X, self.kernel, fitting=True)
             self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
             yield X
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
 
     def _check_rows(self, X: Any, kernel: Any, fitting: bool) -> Any:
         if callable(kernel):
@@ -144,14 +141,33 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         kernel = self._resolve_kernel(X, rows, sample_weights, team)
         operator = operator_for(X, kernel, rows, formulation.balanced, team)
         settings = Settings(self.cache_size * 2**20, bool(self.shrinking))
-        job = Job(operator, formulation, tasks, weights, float(self.tol), settings, folds)
+        # A linear kernel's gradients depend on its origin, and cost little to compute again.
+        remember = bool(self.warm_start) and isinstance(kernel, Kernel) and kernel.name != "linear"
+        prints = fingerprint(X) if remember else None
+        warm = self._warm_start(kernel, formulation, tasks, rows, prints) if self.warm_start else None
+        job = Job(operator, formulation, tasks, weights, float(self.tol), settings, folds, warm, remember)
         with monitor_for(self) as monitor:
             trained = train(job, monitor, team)
-        self._model = assemble(X, rows, kernel, job, trained, team)
+
+        support, sums = tasks.arrange(trained.terms)
+        support = support if rows is None else rows[support]
+        self._model = assemble(X, kernel, operator, support, sums, trained.intercepts, formulation.balanced, job.tol)
+        self._units, self._price = trained.units, formulation.price
+        self._gradients = None if prints is None else Gradients.of(trained.gradients, rows, prints)
         self._status = Status(trained.statuses.max())
         self.kkt_gap_ = float(trained.gaps.max())
         self.fit_status_ = int(self._status is not Status.CONVERGED)
         return trained
+
+    def _warm_start(
+        self, kernel: AnyKernel, formulation: Formulation, tasks: Tasks, rows: Ints | None, prints: Floats | None
+    ) -> WarmStart | None:
+        if "_units" not in vars(self) or "_model" not in vars(self) or len(self._units) != len(tasks.sizes):
+            return None
+        gradients = getattr(self, "_gradients", None)
+        if gradients is not None and (prints is None or kernel != self._model.kernel or not gradients.hold_for(prints)):
+            gradients = None
+        return WarmStart(self._model, self._units, formulation.price / self._price, gradients, rows)
 
     def _scores(self, X: Any, then: Callable[[Floats], Array]) -> Array:
         model = self._fitted
@@ -194,6 +210,18 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         w = sp.csr_matrix(w) if sp.issparse(w) else w
         (w.data if sp.issparse(w) else w).flags.writeable = False
         return w
+
+
+@contextlib.contextmanager
+def undone_on_failure(estimator: object) -> Iterator[None]:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
 
 
 def present_rows(weights: Floats) -> Ints | None:

@@ -12,11 +12,12 @@ from sklearn.utils.metaestimators import available_if
 from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
 from widemargin._estimators.kernel_base import KernelEstimator, present_rows
+from widemargin._estimators.parameters import keep_parameters
 from widemargin._estimators.validation import check_class_count, check_labels, check_weights, weigh_classes
 from widemargin._learning.calibration import deal_folds, probabilities
 from widemargin._learning.formulations import Classification, Formulation, NuClassification
-from widemargin._learning.tasks import OnAllRows, OneVsOne, Tasks
-from widemargin._learning.voting import tally
+from widemargin._learning.tasks import Tasks, classification_tasks
+from widemargin._learning.voting import tally, winners
 
 _PARAMETERS = """probability : bool, default=False
         Also fit probabilities, from five held-out folds. ``predict`` then gives the most probable class.
@@ -50,6 +51,8 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
             if (rows := present_rows(weights)) is not None:
                 present, labels = np.unique(labels[rows], return_inverse=True)
                 classes, multipliers, weights = classes[present], multipliers[present], weights[rows]
+            if self.warm_start and not np.array_equal(classes, getattr(self, "classes_", classes)):
+                del self._model  # its coefficients belong to other problems
             self.classes_, self.class_weight_ = classes, multipliers
             tasks = self._tasks(labels, weights)
             folds = None
@@ -72,9 +75,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         if self.multi_class == "ovr" and self.decision_function_shape == "ovo":
             raise ValueError("multi_class='ovr' has no scores for pairs of classes. Use decision_function_shape='ovr'.")
         self._pairwise = count > 2 and self.multi_class == "ovo"
-        if self._pairwise:
-            return OneVsOne(labels, count)
-        return OnAllRows(labels, np.arange(count) if count > 2 else np.array([1]))
+        return classification_tasks(labels, count, self._pairwise)
 
     def _wants_probability(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
@@ -94,14 +95,12 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
 
-        def winners(scores: Floats) -> Ints:
+        def choose(scores: Floats) -> Ints:
             if self._sigmoids.size:
                 return self._probabilities(scores).argmax(axis=1)
-            if len(self.classes_) == 2:
-                return (scores.ravel() >= 0).view(np.int8)
-            return (tally(scores, len(self.classes_), self.break_ties) if self._pairwise else scores).argmax(axis=1)
+            return winners(scores, len(self.classes_), self._pairwise, self.break_ties)
 
-        indices = self._scores(X, winners)
+        indices = self._scores(X, choose)
         return self.classes_.take(indices)
 
     def _probabilities(self, scores: Floats) -> Floats:
@@ -185,7 +184,7 @@ class SVC(KernelClassifier):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(self, locals())
 
     def _formulation(self) -> Formulation:
         return Classification(float(self.C))
@@ -240,7 +239,7 @@ class NuSVC(KernelClassifier):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(self, locals())
 
     def _formulation(self) -> Formulation:
         return NuClassification(float(self.nu))

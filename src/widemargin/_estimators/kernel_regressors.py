@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
 from widemargin._estimators.kernel_base import KernelEstimator, present_rows
-from widemargin._estimators.parameters import POSITIVE, check_parameters
+from widemargin._estimators.parameters import POSITIVE, check_parameters, keep_parameters
 from widemargin._estimators.validation import check_targets, check_weights
 from widemargin._learning.formulations import Formulation, NuRegression, Regression
 from widemargin._learning.tasks import OnAllRows
@@ -86,7 +86,7 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(self, locals())
 
     def _formulation(self) -> Formulation:
         return Regression(float(self.C), float(self.epsilon))
@@ -136,7 +136,7 @@ class NuSVR(KernelRegressor):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(self, locals())
 
     def _formulation(self) -> Formulation:
         check_parameters(self, C=POSITIVE)  # the coefficients' sum is proportional to C

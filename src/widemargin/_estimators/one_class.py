@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
 from widemargin._estimators.kernel_regressors import SingleScore
+from widemargin._estimators.parameters import keep_parameters
 from widemargin._learning.formulations import Formulation, OneClass
 
 
@@ -54,7 +55,7 @@ class OneClassSVM(OutlierMixin, SingleScore):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(self, locals())
 
     def _formulation(self) -> Formulation:
         return OneClass(float(self.nu))

@@ -70,3 +70,8 @@ def check_parameters(estimator: object, **own_rules: Rule) -> None:
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {rule.wanted}. Got {value!r} instead."
             )
+
+
+def keep_parameters(estimator: object, arguments: dict[str, Any]) -> None:
+    """Store a constructor's arguments, given its ``locals()``."""
+    vars(estimator).update((name, value) for name, value in arguments.items() if name != "self")

@@ -8,9 +8,10 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, aligned
 from widemargin._compute.threads import Team
 from widemargin._kernels import tiles
-from widemargin._kernels.formula import EXP2, Kernel
+from widemargin._kernels.dense import DistantRows
+from widemargin._kernels.formula import EXP2, POWER, Kernel
 from widemargin._kernels.layouts import DenseLayout, lay_out, origin_of
-from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product
+from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product, epsilon
 
 _DISTANT = 1e4  # the |u|^2 beyond which float32 products lose an RBF value's third digit
 _packed = Scratch()
@@ -41,9 +42,14 @@ class ComputedKernel(Operator):
 
         in_range = 1e-6 < largest < 1e6 and longest < 1e30
         self.dtype = SINGLE if in_range else DOUBLE
-        self._growth = 1 + squares  # how much a row's length magnifies the rounding of its products
         if radial and longest > _DISTANT:
             self._use_differences(X, origin, squares, team)
+        # Long rows have large products, whose rounding the link passes on. Long sums round more often.
+        if self.formula.link == POWER:
+            growth = self.reach**2 * max(1, self.formula.degree)
+        else:
+            growth = 1 + (4 * np.sqrt(squares) if isinstance(self.rows, DistantRows) else squares)
+        self.noise = np.sqrt(growth * (1 + math.sqrt(self.layout.terms) / 4))
         self.cost = self.layout.cost * self.dtype.itemsize / 4
 
     def _use_differences(self, X: Matrix, origin: Matrix, squares: Floats, team: Team) -> None:
@@ -58,7 +64,6 @@ class ComputedKernel(Operator):
             return
         self.layout = DenseLayout(origin, X.shape[1], distant=True)
         self.rows = self.layout.rows(X, team)
-        self._growth = 1 + 4 * np.sqrt(squares)
         if np.median(squares) > _DISTANT:
             self.dtype = DOUBLE
 
@@ -92,13 +97,9 @@ class ComputedKernel(Operator):
             pack = self.pack(columns[first : first + limit], dtype, team)
             sums = tiles.column_sums(stacked[:, first : first + limit], dtype)
             self.sweep(tiles.add, self.rows, rows, pack, out, sums, team)
-        if dtype == DOUBLE:
-            return Product(out[:, 0], 0.0)
-        unit = 2.0**-23 * (1 + math.sqrt(self.layout.terms) / 4) * max(1, self.formula.degree)
         if weighed:
-            return Product(out[:, 0], unit * self._growth[rows] * out[:, 1])
-        size = self.reach if self.kernel.name != "sigmoid" else np.sqrt(self._growth)
-        return Product(out[:, 0], unit * (np.abs(weights) * size[columns]).sum() * size[rows])
+            return Product(out[:, 0], epsilon(dtype) * self.noise[rows] ** 2 * out[:, 1])
+        return Product(out[:, 0], self.error(rows, columns, weights, dtype))
 
 
 TOO_LARGE = (

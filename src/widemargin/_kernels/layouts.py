@@ -94,7 +94,7 @@ class DenseLayout(Layout):
 
 class SparseLayout(Layout):
     panel_vectors = sparse.PANEL_VECTORS
-    _HEIGHT = 48
+    _HEIGHT = 72
     _COMMON = 1 / 32  # the share of rows above which a panel beats the inverted index
 
     def __init__(self, X: Matrix, origin: Matrix | None) -> None:
@@ -118,6 +118,7 @@ class SparseLayout(Layout):
         self.depth = int(common.sum())
         self._rare = len(ranked) - self.depth
         self.terms = shares.sum()
+        self._band = max(64, int(16 * (self.depth + 1) / (shares[common].sum() + 1)))
         self.cost = _sparse_cycles(shares[common].sum()) * _CYCLE + (shares[~common] ** 2).sum()
 
     def _features(self, X: Matrix) -> Ints:
@@ -130,7 +131,7 @@ class SparseLayout(Layout):
         X = compress(X, team) if isinstance(X, np.ndarray) else X
         starts, features = X.indptr.astype(np.int64), np.ascontiguousarray(self._features(X), np.int32)
         arrays = map(frozen, (starts, features.view(np.uint32), np.ascontiguousarray(X.data)))
-        return sparse.SparseRows(*arrays, self._slots, self._centre, self.depth, self._rare)  # type: ignore[call-arg]
+        return sparse.SparseRows(*arrays, self._slots, self._centre, self.depth, self._rare, self._band)  # type: ignore[call-arg]
 
     def squares(self, rows: Any, team: Team) -> Floats:
         out = np.empty(len(rows.starts) - 1)
@@ -170,7 +171,7 @@ def _dense_cycles(features: float) -> float:
 
 
 def _sparse_cycles(non_zeros: float) -> float:
-    return 1.3 * non_zeros + 14
+    return 0.9 * non_zeros + 10
 
 
 def origin_of(X: Matrix) -> Matrix:

@@ -36,7 +36,7 @@ class LinearKernel(ComputedKernel):
         pieces = (slice(at, at + step) for at in range(0, len(columns), step))
         w = sum(_times(shifted(X[columns[some]], origin).T, weights[some]) for some in pieces)
         values = team.map(lambda at: _times(shifted(X[rows[at : at + step]], origin), w), range(0, len(rows), step))
-        return Product(np.concatenate(values), 0.0)
+        return Product(np.concatenate(values), self.error(rows, columns, weights, DOUBLE))
 
 
 def _times(X: Matrix, v: Any) -> Floats:

@@ -31,6 +31,7 @@ class SparseRows(NamedTuple):
     centre: Floats
     common: int
     rare: int
+    band: int  # how many common features to take at a time
 
 
 class SparseColumns(NamedTuple):
@@ -111,20 +112,28 @@ def index_rare(rows: SparseRows, index: Ints, formula: Formula, columns: SparseC
 
 
 @inner
-def _times_panel(slots: Ints, line: Floats, offset: float, panel: Floats, panel_offsets: Floats, out: Floats) -> None:
+def _add_common(
+    slots: Ints, line: Floats, k: int, end: int, panel: Floats, sums: Floats, plus: float, out: Floats
+) -> int:
+    """Write ``sums`` + ``plus`` + the products of the row's entries from k on, up to the slot ``end``; return the next k."""
     n = lanes(line)
-    s0, s1 = load(panel_offsets, 0) + offset, load(panel_offsets, n) + offset
-    s2, s3 = load(panel_offsets, 2 * n) + offset, load(panel_offsets, 3 * n) + offset
-    s4, s5 = load(panel_offsets, 4 * n) + offset, load(panel_offsets, 5 * n) + offset
-    s6, s7 = load(panel_offsets, 6 * n) + offset, load(panel_offsets, 7 * n) + offset
-    for k in range(len(slots)):
-        at, u = slots[k] * PANEL_VECTORS * n, line[k]
+    s0, s1, s2, s3 = load(sums, 0) + plus, load(sums, n) + plus, load(sums, 2 * n) + plus, load(sums, 3 * n) + plus
+    s4, s5, s6, s7 = (
+        load(sums, 4 * n) + plus,
+        load(sums, 5 * n) + plus,
+        load(sums, 6 * n) + plus,
+        load(sums, 7 * n) + plus,
+    )
+    while slots[np.uint64(k)] < end:
+        at, u = slots[np.uint64(k)] * PANEL_VECTORS * n, line[np.uint64(k)]
         s0, s1 = fma(u, load(panel, at), s0), fma(u, load(panel, at + n), s1)
         s2, s3 = fma(u, load(panel, at + 2 * n), s2), fma(u, load(panel, at + 3 * n), s3)
         s4, s5 = fma(u, load(panel, at + 4 * n), s4), fma(u, load(panel, at + 5 * n), s5)
         s6, s7 = fma(u, load(panel, at + 6 * n), s6), fma(u, load(panel, at + 7 * n), s7)
-    for k, value in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        store(out, k * n, value)
+        k += 1
+    for c, value in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        store(out, c * n, value)
+    return k
 
 
 @inner
@@ -141,16 +150,19 @@ def _add_rare(rows: SparseRows, row: int, formula: Formula, columns: SparseColum
 def products(rows, index, formula, columns, first, count, work):  # type: ignore[no-untyped-def]
     """The sparse form of ``tiles.products``. One strip spans all the columns."""
     width, room = PANEL_VECTORS * lanes(work.lines), rows.common + 1
-    ends, slots = work.slots, work.slots[len(work.tile) :]
+    cursors, slots = work.slots, work.slots[len(work.tile) :]
     for r in range(len(index)):
-        ends[r], work.offsets[r] = _prepare(rows, index[r], formula, slots[r * room :], work.lines[r * room :])
+        used, work.offsets[r] = _prepare(rows, index[r], formula, slots[r * room :], work.lines[r * room :])
+        slots[r * room + used] = rows.common
     for c in range(0, count, width):
-        panel, panel_offsets = columns.panels[c * rows.common :], columns.offsets[c:]
-        for r in range(len(index)):
-            at = r * room
-            _times_panel(
-                slots[at : at + ends[r]], work.lines[at:], work.offsets[r], panel, panel_offsets, work.tile[r, c:]
-            )
+        panel = columns.panels[c * rows.common :]
+        # All the rows visit one band of the panel's features while it is in the first-level cache.
+        for low in range(0, max(rows.common, 1), rows.band):
+            end = min(low + rows.band, rows.common)
+            for r in range(len(index)):
+                out = work.tile[r][c:]
+                k, sums, plus = (cursors[r], out, 0.0) if low else (r * room, columns.offsets[c:], work.offsets[r])
+                cursors[r] = _add_common(slots, work.lines, k, end, panel, sums, plus, out)
     if rows.rare:
         for r in range(len(index)):
             _add_rare(rows, index[r], formula, columns, work.tile[r])

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from widemargin._compute.arrays import Floats, Ints, frozen
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import DOUBLE, Operator, Product
+from widemargin._kernels.operator import DOUBLE, Operator, Product, multiply_both_ways
 
 _ASYMMETRY = 1e-4  # relative; a matrix computed in float32 stays well within it
 _BLOCK_SIDE = 512  # small enough for a function that broadcasts rows x rows x features
@@ -38,16 +38,6 @@ def _add_rows(K: Floats, rows: Ints, columns: Ints, weights: Floats, out: Floats
             out[a] += weight * source[np.uint64(rows[a])]
 
 
-@jit(reorder=True)
-def _probe(K: Floats, start: int, stop: int, v: Floats, forward: Floats, backward: Floats) -> None:
-    for i in range(start, stop):
-        row, total, weight = K[i], 0.0, v[i]
-        for j in range(len(v)):
-            total += row[j] * v[j]
-            backward[j] += row[j] * weight
-        forward[i] = total
-
-
 class StoredKernel(Operator):
     """A symmetric matrix in memory."""
 
@@ -55,15 +45,15 @@ class StoredKernel(Operator):
 
     def __init__(self, K: Floats) -> None:
         self._K = frozen(K)
-        self.reach = np.sqrt(np.abs(K.diagonal(), dtype=np.float64))
+        self.reach = self.noise = np.sqrt(np.abs(K.diagonal(), dtype=np.float64))
 
     def check_symmetric(self, team: Team) -> None:
         """K v and v K differ for a random v unless K is symmetric, and both come from one pass in memory order."""
         v = np.random.default_rng(0).standard_normal(len(self._K))
-        forward = np.empty(len(v))
+        forward = np.zeros(len(v))
 
         def some(start: int, stop: int) -> Floats:
-            _probe(self._K, start, stop, v, forward, backward := np.zeros(len(v)))
+            multiply_both_ways(self._K[start:stop], v, v[start:stop], forward[start:stop], backward := np.zeros(len(v)))
             return backward
 
         _check_symmetric(forward, np.sum(team.split(some, len(v), 0.3 * len(v)), axis=0), "The precomputed matrix")
@@ -74,7 +64,7 @@ class StoredKernel(Operator):
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
         out = np.zeros(len(rows))
         team.split(lambda a, b: _add_rows(self._K, rows[a:b], columns, weights, out[a:b]), len(rows), len(columns))
-        return Product(out, 0.0)
+        return Product(out, self.error(rows, columns, weights, DOUBLE))
 
 
 def count_objects(X: Any) -> int:
@@ -117,7 +107,7 @@ class CallableKernel(Operator):
     def __init__(self, X: Any, function: Callable[..., Any]) -> None:
         self._X, self._function = X, function
         count = count_objects(X)
-        self.reach = np.empty(count)
+        self.reach = self.noise = np.empty(count)
         groups = -(-count // 32)
         for first in range(groups):  # each group is spread over the data, to sample the symmetry widely
             rows = np.arange(first, count, groups)
@@ -133,4 +123,4 @@ class CallableKernel(Operator):
         out = np.zeros(len(rows))
         for down, across, values in blocks(self._function, self._X, rows, self._X, columns):
             out[down] += np.einsum("ij,j->i", values, weights[across])
-        return Product(out, 0.0)
+        return Product(out, self.error(rows, columns, weights, DOUBLE))

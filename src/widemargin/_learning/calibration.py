@@ -48,6 +48,9 @@ def _fit_sigmoids(scores: Floats, y: Floats, weights: Floats, starts: Ints, out:
         positive = total = 0.0
         for i in range(len(w)):
             positive, total = positive + w[i] * (signs[i] > 0), total + w[i]
+        if not total:
+            out[task, 0], out[task, 1] = 1.0, 0.0
+            continue
         per_row = min(1.0, total / len(w))  # weights that were normalised still stand for a row each
         high, low = 1 - 1 / (positive / per_row + 2), 1 / ((total - positive) / per_row + 2)
         mean = (positive * high + (total - positive) * low) / total

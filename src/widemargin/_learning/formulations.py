@@ -19,6 +19,11 @@ class Formulation(abc.ABC):
     balanced: ClassVar[bool] = True  # whether the coefficients sum to zero
     hopeless: ClassVar[str] = ""  # what to tell the user when the problem has no usable optimum
 
+    @property
+    def price(self) -> float:
+        """What the bounds are proportional to: C, for the models that have it."""
+        return getattr(self, "C", 1.0)
+
     @abc.abstractmethod
     def pose(self, y: Floats, weights: Floats, starts: Ints, tol: float) -> Problem: ...
 
@@ -31,7 +36,7 @@ class Formulation(abc.ABC):
 
 
 def _scaled(C: float, weights: Floats) -> Floats:
-    return (C * weights if C < math.inf else np.where(weights > 0, C, 0.0))[:, None]
+    return (C * weights if math.inf > C else np.where(weights > 0, C, 0.0))[:, None]
 
 
 def _sums(values: Floats, starts: Ints) -> Floats:

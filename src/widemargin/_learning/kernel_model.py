@@ -18,7 +18,6 @@ from widemargin._kernels.linear import LinearKernel
 from widemargin._kernels.operator import Operator, Subset
 from widemargin._kernels.supplied import CallableKernel, StoredKernel, count_objects, take_objects
 from widemargin._kernels.tiles import Sums
-from widemargin._learning.training import Job, Trained
 
 AnyKernel: TypeAlias = Kernel | Literal["precomputed"] | Callable[..., Any]
 
@@ -53,17 +52,23 @@ def operator_for(X: Any, kernel: AnyKernel, rows: Ints | None, shift: bool, team
     return LinearKernel(X, team, shift) if kernel.name == "linear" else ComputedKernel(X, kernel, team)
 
 
-def assemble(X: Any, rows: Ints | None, kernel: AnyKernel, job: Job, trained: Trained, team: Team) -> "KernelModel":
-    """The model that ``trained`` describes, holding its own copy of the support vectors."""
-    support, sums = job.tasks.arrange(trained.terms)
-    support = (support if rows is None else rows[support]).astype(np.int32)
+def assemble(
+    X: Any,
+    kernel: AnyKernel,
+    operator: Operator,
+    support: Ints,
+    sums: Sums,
+    intercepts: Floats,
+    balanced: bool,
+    tol: float,
+) -> "KernelModel":
+    """The model that was solved for on ``operator``, holding its own copy of the support vectors."""
     vectors = None if isinstance(kernel, str) else take_objects(X, support)
     if isinstance(kernel, Kernel):
         vectors = (sp.csr_matrix(vectors) if sp.issparse(X) else vectors).astype(np.float64, copy=False)
-    slack = min(job.tol, 1e-3) / 10
-    model = KernelModel(kernel, support, vectors, *sums, trained.intercepts, job.formulation.balanced, slack)
-    if isinstance(job.operator, LinearKernel):
-        model.intercepts[:] -= model.expansion(team)(job.operator.origin, team)[0]
+    model = KernelModel(kernel, support.astype(np.int32), vectors, *sums, intercepts, balanced, min(tol, 1e-3) / 10)
+    if isinstance(operator, LinearKernel):
+        model.intercepts[:] -= model.expansion(Team(1))(operator.origin, Team(1))[0]
     return model
 
 
@@ -94,8 +99,12 @@ class KernelModel:
             vars(self)["_expansion"] = self._prepare(team)
         return vars(self)["_expansion"]
 
+    @property
+    def sums(self) -> Sums:
+        return Sums(self.coefficients, np.array(self.edges, np.int64), np.array(self.outputs, np.int64))
+
     def _prepare(self, team: Team) -> expansions.Expansion:
-        sums = Sums(self.coefficients, np.array(self.edges, np.int64), np.array(self.outputs, np.int64))
+        sums = self.sums
         if isinstance(self.kernel, str):
             return expansions.PrecomputedExpansion(self.support, sums)
         if not isinstance(self.kernel, Kernel):

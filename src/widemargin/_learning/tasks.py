@@ -125,3 +125,10 @@ class OneVsOne(Tasks):
         outputs = np.empty((count, count - 1), np.int64)
         outputs[first, second - 1] = outputs[second, first] = np.arange(len(first))
         return support, Sums(weights, self._labels[support].searchsorted(np.arange(count + 1)), outputs)
+
+
+def classification_tasks(labels: Ints, classes: int, pairwise: bool) -> Tasks:
+    """With two classes there is one task, in which the second class is +1."""
+    if pairwise:
+        return OneVsOne(labels, classes)
+    return OnAllRows(labels, np.arange(classes) if classes > 2 else np.array([1]))

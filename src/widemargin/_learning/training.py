@@ -5,20 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Scratch, release_scratch
+from widemargin._compute.arrays import SCRATCH_BYTES, Floats, Ints, Scratch, release_scratch
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import DOUBLE, Operator, Subset
+from widemargin._kernels.operator import COSTLY, DOUBLE, Operator, Subset
 from widemargin._learning.calibration import FOLDS, fit_sigmoids
 from widemargin._learning.formulations import Formulation
 from widemargin._learning.tasks import Stack, Tasks, Terms
+from widemargin._learning.warm_start import WarmStart
 from widemargin._solvers.dual.batch import attempt_batch
-from widemargin._solvers.dual.block import COSTLY, Block
+from widemargin._solvers.dual.block import Block
 from widemargin._solvers.dual.decomposition import Settings, solve
 from widemargin._solvers.dual.problem import Problem, Solutions, Start
 from widemargin._solvers.monitor import Monitor, Status
 
 _PART = 700  # rows; the Gram matrix of two parts fits a thread's scratch
 _STACK = 1 << 18  # the most rows stacked at once
+_grams = Scratch()
 _FOLD_TOL = 0.05  # held-out scores need far fewer digits than the model
 
 
@@ -32,16 +34,20 @@ class Job(NamedTuple):
     tol: float
     settings: Settings
     folds: Ints | None = None
+    warm: WarmStart | None = None
+    remember: bool = False  # whether to return the gradients
 
 
 class Trained(NamedTuple):
-    """Apart from the three fields of ``Terms``, each has an entry for each of ``tasks``."""
+    """Apart from the fields of ``Terms`` and ``gradients``, each has an entry for each of ``tasks``."""
 
     term_tasks: Ints
     term_rows: Ints
     coefficients: Floats
+    gradients: Floats  # (task, row, K c, its doubt) for each row of each task, if the job asked for them
     tasks: Ints
     intercepts: Floats
+    units: Floats
     gaps: Floats
     steps: Ints
     statuses: Ints
@@ -66,8 +72,8 @@ def train(job: Job, monitor: Monitor, team: Team) -> Trained:
     if len(parts) == 1:
         return parts[0]
     fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
-    order = fields[3].argsort()
-    return Trained(*fields[:3], *(field[order] for field in fields[3:]))
+    order = fields[4].argsort()
+    return Trained(*fields[:4], *(field[order] for field in fields[4:]))
 
 
 class _Runner:
@@ -79,7 +85,7 @@ class _Runner:
         """A team to run ``count`` jobs side by side, and the team for each. The lanes divide the cache."""
         lanes = 1
         if count > 2 and self.job.operator.concurrent:
-            lanes = max(1, min(team.size, count // 2, int(self.job.settings.cache_bytes // Scratch.LARGEST) + 2))
+            lanes = max(1, min(team.size, count // 2, int(self.job.settings.cache_bytes // SCRATCH_BYTES) + 2))
         self.settings = self.job.settings._replace(cache_bytes=self.job.settings.cache_bytes / lanes)
         return (team.of(1), team) if lanes == 1 else (team.of(lanes), team.share(lanes))
 
@@ -104,7 +110,7 @@ class _Runner:
         """The tasks between one part and each of several others. The first part's own block is computed once."""
         own = parts[first]
         most = len(own) + max(len(parts[second]) * (second != first) for second in meetings)
-        block = Block(self.job.operator, most, DOUBLE, shared=True)
+        block = Block(self.job.operator, most, DOUBLE, _grams)
         places, results = np.empty(len(self.job.weights), np.int64), []
         for second, tasks in meetings.items():
             other = own[:0] if second == first else parts[second]
@@ -135,7 +141,7 @@ class _Runner:
             return solve(
                 operator if whole else Subset(operator, stack.rows), problem, settings, self.monitor, team, start
             )
-        out = attempt_batch(*gram, stack.starts, problem, self.monitor, team)
+        out = attempt_batch(*gram, stack.starts, problem, start, self.monitor, team)
         for k in (~(out.gaps < out.targets)).nonzero()[0]:
             rows = slice(stack.starts[k], stack.starts[k + 1])
             own = problem._replace(
@@ -145,8 +151,8 @@ class _Runner:
             solved = solve(
                 Subset(operator, stack.rows[rows]), own, settings._replace(single=False), self.monitor, team, begin
             )
-            out.beta[rows], out.g[rows] = solved[:2]
-            for field, value in zip(out[2:], solved[2:], strict=True):
+            out.beta[rows], out.g[rows] = solved.beta, solved.g
+            for field, value in zip(out[3:], solved[3:], strict=True):
                 field[k] = value[0]
         return out
 
@@ -154,8 +160,8 @@ class _Runner:
         job, formulation = self.job, self.job.formulation
         weights = job.weights[stack.rows]
         problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
-        settings = self.settings._replace(whole_gradient=job.folds is not None)
-        solved = self._solve(stack, problem, gram, settings, team)
+        settings = self.settings._replace(whole_gradient=job.folds is not None or job.remember)
+        solved = self._solve(stack, problem, gram, settings, team, job.warm and job.warm.start(stack, problem))
         units = formulation.unit(solved.levels)
         if solved.statuses.any():
             lost = (
@@ -167,7 +173,7 @@ class _Runner:
         sigmoids = np.empty((len(units), 0))
         if job.folds is not None:
             scores = self._scores(stack, problem, solved)
-            folds, start = job.folds[stack.rows], Start(solved.beta, solved.g)
+            folds, start = job.folds[stack.rows], Start(solved.beta, problem.p - solved.g, solved.doubt)
             for fold in range(FOLDS):
                 if (held := folds == fold).any():
                     rest = formulation.pose(stack.y, weights * ~held, stack.starts, max(job.tol, _FOLD_TOL))
@@ -181,7 +187,20 @@ class _Runner:
         if len(job.tasks.sizes) > 1:
             self.monitor.show(solved=f"{max(next(self.done) for _ in units)}/{len(job.tasks.sizes)}")
         terms = Terms(stack.each(stack.tasks)[used], stack.rows[used], coefficients[used])
-        return Trained(*terms, stack.tasks, intercepts, solved.gaps / units, solved.steps, solved.statuses, sigmoids)
+        gradients = np.empty((0, 4))
+        if job.remember:
+            gradients = np.column_stack([stack.each(stack.tasks), stack.rows, problem.p - solved.g, solved.doubt])
+        return Trained(
+            *terms,
+            gradients,
+            stack.tasks,
+            intercepts,
+            units,
+            solved.gaps / units,
+            solved.steps,
+            solved.statuses,
+            sigmoids,
+        )
 
     def _scores(self, stack: Stack, problem: Problem, solved: Solutions) -> Floats:
         formulation = self.job.formulation

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats
+from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import jit
 
 
@@ -28,3 +28,10 @@ def tally(scores: Floats, classes: int, break_ties: bool) -> Floats:
     out = np.empty((len(scores), classes))
     _tally(scores, float(break_ties), np.empty(classes), out)
     return out
+
+
+def winners(scores: Floats, classes: int, pairwise: bool, break_ties: bool = False) -> Ints:
+    """The index of each row's class. Equal votes go to the lowest."""
+    if classes == 2:
+        return (scores.ravel() >= 0).view(np.int8)
+    return (tally(scores, classes, break_ties) if pairwise else scores).argmax(axis=1)

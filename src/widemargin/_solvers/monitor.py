@@ -1,5 +1,6 @@
 """What every solver shares: how a solve ended, its limits, and its progress line."""
 
+import copy
 import enum
 import math
 import time
@@ -44,6 +45,12 @@ class Monitor:
     def __exit__(self, *exception: object) -> None:
         if self._line is not None:
             self._line.close()
+
+    def silent(self) -> "Monitor":
+        """The same limits without the progress line, for solves too many to show."""
+        other = copy.copy(self)
+        other._line = None
+        return other
 
     @property
     def expired(self) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
-from widemargin._solvers.dual.optimality import LEVEL, assess, restore_totals
-from widemargin._solvers.dual.problem import Problem, Solutions, Variables
+from widemargin._solvers.dual.optimality import LEVEL, assess, make_feasible
+from widemargin._solvers.dual.problem import Problem, Solutions, Start, Variables
 from widemargin._solvers.dual.smo import Room, descend, gather, padded, room_for, subtract_row
 from widemargin._solvers.dual.stored import EASY_WORK
 from widemargin._solvers.monitor import Monitor
@@ -49,7 +49,7 @@ def _attempt(
         state = Variables(out.g[rows], out.beta[rows], stack.lo[rows], stack.hi[rows], stack.epsilon)
         width, every = padded(len(state.g)), room.every[: len(state.g)]
         gather(gram, stride, members[rows], K, width)
-        restore_totals(state, stack.totals[k], every)
+        make_feasible(state, stack.totals[k], every)
         _set_gradient(K, width, stack.p[rows], state)
         out.steps[k] = descend(K, width, state, stack.tolerance, limit, np.int64(EASY_WORK), room)[0]
         _set_gradient(K, width, stack.p[rows], state)  # afresh, without the steps' rounding
@@ -59,13 +59,16 @@ def _attempt(
             out.levels[k, group] = room.summary[group, LEVEL]
 
 
-def attempt_batch(gram: Floats, members: Ints, starts: Ints, stack: Problem, monitor: Monitor, team: Team) -> Solutions:
+def attempt_batch(
+    gram: Floats, members: Ints, starts: Ints, stack: Problem, start: Start | None, monitor: Monitor, team: Team
+) -> Solutions:
     """A problem whose gap is not below its target is left for the general solver, whatever its status says."""
     count, groups = stack.totals.shape
     size = int((starts[1:] - starts[:-1]).max())
     out = Solutions(
-        np.zeros(stack.lo.shape),
+        np.zeros(stack.lo.shape) if start is None else np.clip(start.beta, stack.lo, stack.hi),
         np.empty(len(members)),
+        np.zeros(len(members)),
         np.empty((count, groups)),
         np.empty(count),
         np.empty(count),

@@ -8,12 +8,11 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, aligned, round_up
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import Operator
+from widemargin._kernels.operator import COSTLY, Operator
 from widemargin._solvers.dual.smo import gather
 
-COSTLY = 1.0  # nanoseconds: kernel values dearer than this are copied sooner than computed again
 _STRIP = 256
-_memories = Scratch(), Scratch()
+_blocks = Scratch()
 
 
 @jit
@@ -44,15 +43,13 @@ def capacity(budget: float, dtype: np.dtype[Any]) -> int:
 
 
 class Block:
-    """K[rows, rows], for up to ``most`` rows.
-    Its memory is this thread's, so a thread has one Block at a time, and beside it one that problems ``shared``.
-    """
+    """K[rows, rows], for up to ``most`` rows. A thread can have only one Block at a time in the same ``scratch``."""
 
-    def __init__(self, operator: Operator, most: int, dtype: np.dtype[Any], shared: bool = False) -> None:
-        self._operator, self.dtype = operator, dtype
+    def __init__(self, operator: Operator, most: int, dtype: np.dtype[Any], scratch: Scratch = _blocks) -> None:
+        self._operator, self.most, self.dtype = operator, most, dtype
         self.keeps = operator.cost > COSTLY
         self._largest = most * _stride(most)
-        self._memory = _memories[shared].take(min(self._largest, Scratch.LARGEST // dtype.itemsize), dtype)
+        self._memory = scratch.take(min(self._largest, scratch.largest // dtype.itemsize), dtype)
         self.rows = np.empty(0, np.int64)
         self.K = self._memory[:0].reshape(0, 0)
 
@@ -65,10 +62,10 @@ class Block:
             self._memory = aligned(self._largest, self.dtype)  # only the pages that get used cost anything
             self._memory[: old.size] = old.reshape(-1)
         self.K = K = self._memory[: size * stride].reshape(size, stride)
-        if not self.keeps or size <= _STRIP and not len(kept):
+        if not self.keeps or (size <= _STRIP and not len(kept)):
             self._operator.fill(K, 0, rows, rows, team)
         else:
-            if 0 < len(kept) < len(old) or len(kept) and stride < old.shape[1]:
+            if 0 < len(kept) < len(old) or (len(kept) and stride < old.shape[1]):
                 gather(self._memory, old.shape[1], kept, self._memory, min(stride, old.shape[1]))
             if len(kept) and stride > old.shape[1]:
                 _spread(self._memory, len(kept), old.shape[1], stride)
@@ -78,7 +75,8 @@ class Block:
     def _extend(self, known: int, team: Team) -> None:
         """Compute the new columns down to the diagonal; symmetry gives the rest."""
         K, rows = self.K, self.rows
-        strips = [(first, min(first + _STRIP, len(rows))) for first in range(known, len(rows), _STRIP)]
+        side = _STRIP * (1 + len(rows) // 3000)
+        strips = [(first, min(first + side, len(rows))) for first in range(known, len(rows), side)]
         for first, last in strips:
             self._operator.fill(K, first, rows[:last], rows[first:last], team)
         team.map(lambda strip: _mirror(K, *strip), strips[::-1])

@@ -1,39 +1,24 @@
-"""The dual solver: solve a block of the worst violators exactly, update the other rows, and repeat.
+"""The dual solver: solve a block of the worst violators, update the other rows, and repeat.
 
 It works on float32 kernel values while they serve, and ends only when the gap has been measured in float64.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator
 from widemargin._solvers.dual.block import Block, capacity
-from widemargin._solvers.dual.optimality import FREE, LEVEL
+from widemargin._solvers.dual.optimality import LEVEL
 from widemargin._solvers.dual.problem import Problem, Solutions, Start, Tolerance
+from widemargin._solvers.dual.selection import Selector
 from widemargin._solvers.dual.shard import Shard
 from widemargin._solvers.dual.smo import room_for
 from widemargin._solvers.dual.stored import EASY_WORK, solve_stored
 from widemargin._solvers.monitor import Monitor, Status
 
-P = dict(
-    q=2048,
-    qc=1024,
-    shrink=0.3,
-    shrinkc=0.3,
-    inner=0.1,
-    innerc=0.1,
-    grow=30.0,
-    growc=2.0,
-    over=1.5,
-    mix=10,
-    mixc=0,
-    trace=0,
-)
-U = (0, 0)
 _SINGLE_GAP = 2e-5  # smaller gaps are left to float64
 _AIM = 0.85  # of the target: what is left absorbs float32's error
 
@@ -49,189 +34,104 @@ class Settings(NamedTuple):
 def solve(
     operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team, start: Start | None = None
 ) -> Solutions:
-    return _Solver(operator, problem, settings, monitor, team, start).run()
+    single = settings.single and problem.tolerance.tol > _SINGLE_GAP
+    shard = Shard(operator, problem, start, operator.dtype if single else DOUBLE, team)
+    solver = Solver(shard, settings, monitor, team, steps=0 if start is None else start.steps)
+    facts = solver.run()
+    if settings.whole_gradient:
+        shard.recall(everything=True)
+    return Solutions(shard.state.beta, shard.state.g, shard.doubt, *(np.array([fact]) for fact in facts))
 
 
-class _Solver:
-    def __init__(
-        self,
-        operator: Operator,
-        problem: Problem,
-        settings: Settings,
-        monitor: Monitor,
-        team: Team,
-        start: Start | None,
-    ) -> None:
-        self.operator, self.problem, self.settings, self.monitor, self.team = operator, problem, settings, monitor, team
-        dtype = operator.dtype if settings.single and problem.tolerance.tol > _SINGLE_GAP else DOUBLE
-        self.shard = Shard(operator, problem, start, dtype, team)
-        self.steps, self.work = 0 if start is None else start.steps, 0
-        self.hard = False
-        self.floor = 0.0  # no gap below this can be told from rounding
-        self._use(dtype)
+class Solver:
+    def __init__(self, shard: Shard, settings: Settings, monitor: Monitor, team: Team, steps: int = 0) -> None:
+        self._shard, self._settings, self._monitor, self._team = shard, settings, monitor, team
+        self._selector = Selector(shard, settings.shrinking)
+        self._steps = steps
+        self._floor = 0.0  # no gap below this can be told from rounding
+        self._block = self._new_block()
 
-    def _use(self, dtype: np.dtype[Any]) -> None:
-        self.shard.dtype = dtype
-        # A hard block shares the cache with its Cholesky factor.
-        budget = self.settings.cache_bytes / (2 if dtype == DOUBLE else 1)
-        self.most = min(len(self.problem.p), max(capacity(budget, dtype), 1024))
-        self.block = None
-        self.block = Block(self.operator, self.most, dtype)
+    def _new_block(self) -> Block:
+        shard = self._shard
+        # A float64 block may be a hard one, which shares the cache with its Cholesky factor.
+        budget = self._settings.cache_bytes / (2 if shard.dtype == DOUBLE else 1)
+        return Block(shard.operator, min(shard.count, max(capacity(budget, shard.dtype), 1024)), shard.dtype)
 
-    def run(self) -> Solutions:
-        shard, best, failures = self.shard, math.inf, 0
+    def _use_double(self) -> None:
+        self._shard.dtype = DOUBLE
+        self._block = self._new_block()
+
+    def run(self) -> tuple[np.ndarray, float, float, int, int]:
+        """Return the levels, the gap, its target, the steps and the status."""
+        shard, best, failures = self._shard, math.inf, 0
         while True:
             status = self._converge()
-            if status is Status.UNBOUNDED:
-                gap, target = math.inf, 0.0
-                break
             gap, target = shard.assess()
+            if status is Status.UNBOUNDED:
+                break
             if shard.recall():
                 gap, target = shard.assess()
-            if status is None and gap >= max(target, self.floor):
+            if status is None and gap >= max(target, self._floor):
                 continue
-            if self.settings.certify:
+            if self._settings.certify:
                 while shard.verify(1e-7 * target) or shard.recall():
                     gap, target = shard.assess()
-                self.floor = shard.resolution()
-            if gap < target and self.floor < target:
+                self._floor = shard.resolution()
+            failures, best = 0 if gap < best / 2 else failures + 1, min(best, gap)
+            if gap < target and self._floor < target:
                 status = Status.CONVERGED
-            elif status is None and (gap < self.floor or (failures := 0 if gap < best / 2 else failures + 1) > 3):
+            elif status is None and (gap < self._floor or failures > 3):
                 status = Status.PRECISION
             if status is not None:
                 break
-            best = min(best, gap)
             if shard.dtype != DOUBLE:
-                self._use(DOUBLE)
-        if self.settings.whole_gradient:
-            shard.recall(everything=True)
-        if P["trace"]:
-            print(
-                "passes",
-                shard.values / len(self.problem.p) / np.count_nonzero(shard.state.beta),
-                "steps",
-                self.steps,
-                "sv",
-                np.count_nonzero(shard.state.beta),
-            )
-        facts = shard.summary[:, LEVEL], max(gap, 0.0), target, self.steps, int(status)
-        return Solutions(shard.state.beta, shard.state.g, *(np.array([fact]) for fact in facts))
+                self._use_double()
+        gap = max(gap, self._floor if status is Status.PRECISION else 0.0)
+        return shard.summary[:, LEVEL], gap, target, self._steps, int(status)
 
     def _converge(self) -> Status | None:
         """Solve the active rows. Return what cut that short, if anything did."""
-        shard, monitor = self.shard, self.monitor
+        shard, monitor = self._shard, self._monitor
         best, idle = math.inf, 0
         while True:
             gap, target = shard.assess()
-            monitor.show(gap=gap, steps=self.steps, active=len(shard.active))
-            aim = max(_AIM * target, self.floor)
+            monitor.show(gap=max(gap, 0.0), steps=self._steps, active=shard.active_count)
+            aim = max(_AIM * target, self._floor)
             if not gap >= aim:
                 return None
-            if (status := monitor.limit(self.steps)) is not None:
+            if (status := monitor.limit(self._steps)) is not None:
                 return status
-            self.team.check()
+            self._team.check()
+            # A kernel that is not quite symmetric could otherwise go round in circles.
             best, idle = (gap, 0) if gap < 0.9 * best else (best, idle + 1)
-            if idle > 500 + len(shard.active) // 20:
+            if idle > 1000 + shard.count // 20:
                 return Status.PRECISION
+            if (status := self._round(gap, aim)) is not None:
+                return status
 
-            whole = self._choose(gap)
-            block = self.block
-            state = shard.variables(block.rows)
-            tol = 0.9 * aim if whole else max(0.6 * aim, gap * (P["innerc"] if block.keeps else P["inner"]))
-            room = room_for(len(block.rows), len(shard.summary), state.epsilon, block.dtype)
-            limit, patience = monitor.max_iter - self.steps, EASY_WORK * (1 if block.dtype == DOUBLE else 10)
-            effort = solve_stored(block.K, state, Tolerance(tol), limit, room, monitor, self.team, patience)
-            self.steps, self.work = self.steps + effort.steps, self.work + effort.work
-            if not np.isfinite(state.beta).all():
+    def _round(self, gap: float, aim: float) -> Status | None:
+        shard, block, monitor, selector = self._shard, self._block, self._monitor, self._selector
+        whole = selector.load_next(block, gap, self._team)
+        tolerance = Tolerance(0.9 * aim if whole else max(0.6 * aim, gap / (20 if block.keeps else 10)))
+        state = shard.variables(block.rows)
+        room = room_for(len(block.rows), len(shard.summary), state.epsilon, block.dtype)
+        patience = EASY_WORK * (1 if block.dtype == DOUBLE else 10)  # a change of precision has its own costs
+        limit = monitor.max_iter - self._steps
+        effort = solve_stored(block.K, state, tolerance, limit, room, monitor, self._team, patience)
+        self._steps += effort.steps
+        selector.work += effort.work
+        selector.hard |= effort.hard
+        if not np.abs(state.beta).max() < 1e150:
+            return Status.UNBOUNDED
+        shard.move(block.rows, state, effort.steps, trust=block.keeps)
+
+        if block.dtype == DOUBLE or effort.hard or not effort.steps or gap < _SINGLE_GAP:
+            self._floor = shard.resolution()
+            if self._floor > max(aim, 1e-2) and np.isinf(state.hi - state.lo).any():
                 return Status.UNBOUNDED
-            moved = shard.move(block.rows, state, trust=block.keeps)
-            if P["trace"] > 1:
-                print(
-                    f"gap {gap:.4f} active {len(shard.active)} free {shard.summary[:, FREE].sum()} block {len(block.rows)} moved {moved} {effort} {block.dtype}"
-                )
-
-            if effort.hard or not effort.steps or gap < _SINGLE_GAP or block.dtype == DOUBLE:
-                self.floor = shard.resolution()
-                if self.floor > max(target, 1e-2) and np.isinf(state.hi - state.lo).any():
-                    return Status.UNBOUNDED
-                self.hard |= effort.hard
-                if block.dtype != DOUBLE:
-                    del block
-                    self._use(DOUBLE)
-                    shard.recompute(shard.active)
-                elif not effort.steps:
-                    return monitor.limit(self.steps) or Status.PRECISION
-
-    def _size(self, free: int) -> int:
-        """How many rows the next block may have."""
-        keeps = self.block.keeps
-        base = P["qc"] if keeps else P["q"]
-        # A larger block is worth its values and its memory once the solve has cost several times as much.
-        spent = self.shard.values * self.operator.cost + self.work * 0.2
-        affordable = math.sqrt(spent / (P["growc"] if keeps else P["grow"]) / (1 + self.operator.cost / 2))
-        size = affordable if keeps else min(affordable, 2 * free)
-        return min(self.most, int(max(base, size, 3 * free if self.hard else 0)))
-
-    def _choose(self, gap: float) -> bool:
-        """Shrink the active set, and load the next block. Return whether the block has every active row."""
-        shard, block = self.shard, self.block
-        size = self._size(int(shard.summary[:, FREE].sum()))
-        if len(shard.active) > 1.25 * size or len(shard.active) > self.most:
-            scores = shard.violations(shard.active)
-            if self.settings.shrinking and self.steps:
-                scores = shard.shrink(scores, gap * (P["shrinkc"] if block.keeps else P["shrink"]))
-        else:
-            size = len(shard.active)
-        active = shard.active
-        places = np.minimum(np.searchsorted(active, block.rows), len(active) - 1)
-        kept = np.flatnonzero(active[places] == block.rows)
-        if len(active) <= size:
-            block.load(kept, np.delete(active, places[kept]), self.team)
-            return True
-
-        beta, lo, hi = shard.variables(block.rows[kept])[1:4]
-        free = ((beta > lo) & (beta < hi) & (beta != 0)).any(axis=1)
-        if not block.keeps:
-            kept, free = kept[free], free[free]
-        held = scores[:, places[kept]].max(axis=0, initial=-math.inf)
-        scores[:, places[kept]] = -math.inf
-        room = max(size - np.count_nonzero(free), size // 2)
-        wanted = (np.count_nonzero(scores > 0, axis=1) * P["over"]).astype(int) + P["q"] // 8
-        mix = P["mixc"] if block.keeps else P["mix"]
-        if mix:
-            global U
-            at = self.steps % 1000
-            if U[0] != mix:
-                U = (mix, np.random.default_rng(0).random(300000) ** mix)
-            scores = np.where(scores > 0, scores * U[1][at : at + len(active)], scores)
-        fresh = _best(scores, _share(wanted, room))
-        if len(kept) > size - len(fresh):
-            # Free variables stay first; among them, the latest arrivals and the worst violators.
-            merit = np.where(free, np.abs(held) + gap * np.linspace(0, 0.5, len(kept)), np.minimum(held, 0))
-            kept = np.sort(kept[np.argsort(-merit)[: size - len(fresh)]])
-        block.load(kept, active[fresh], self.team)
-        return False
-
-
-def _share(wanted: Ints, room: int) -> list[int]:
-    """Divide ``room`` evenly, but give none more than it wants."""
-    shares = [0] * len(wanted)
-    for done, side in enumerate(np.argsort(wanted)):
-        shares[side] = min(int(wanted[side]), room // (len(wanted) - done))
-        room -= shares[side]
-    return shares
-
-
-def _best(scores: Floats, counts: list[int]) -> Ints:
-    """The places of the ``counts[k]`` highest finite scores in each row k."""
-    chosen = []
-    for side, count in zip(scores, counts, strict=True):
-        # A sample gives a cut that spares the partition most of the rows.
-        sample = side[:: max(1, count // 32)]
-        cut = np.partition(sample, -64)[-64] if len(sample) > 256 else -math.inf
-        places = np.flatnonzero(side > cut)
-        if len(places) > count:
-            places = places[np.argpartition(side[places], -count)[-count:]]
-        chosen.append(places)
-    places = np.sort(np.concatenate(chosen))
-    return places[np.append(True, places[1:] != places[:-1])] if len(places) else places
+            if block.dtype != DOUBLE:
+                self._use_double()
+                shard.recompute_active()
+            elif not effort.steps:
+                return monitor.limit(self._steps) or Status.PRECISION
+        return None

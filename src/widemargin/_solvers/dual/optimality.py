@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._compute.jit import inner, jit
 from widemargin._solvers.dual.problem import Tolerance, Variables
 
@@ -67,29 +67,45 @@ def violations(state: Variables, rows: Ints, summary: Floats, out: Floats) -> No
 
 
 @jit
-def restore_totals(state: Variables, totals: Floats, order: Ints) -> None:
+def scatter(scores: Floats, seed: int, worst: float) -> None:
+    """Multiply each positive score below ``worst`` by a factor that is random, and usually tiny."""
+    for k in range(len(scores)):
+        mixed = (k + seed * 40503) * 2654435761 & 0xFFFFFFFF
+        factor = (((mixed ^ mixed >> 15) * 1540483477 & 0xFFFFFFFF) + 1) / 2**32
+        scores[k] *= factor**10 if 0 < scores[k] < worst else 1.0
+
+
+@jit
+def make_feasible(state: Variables, totals: Floats, order: Ints) -> None:
     """Give each group its sum: raise variables from the front of ``order``, or lower them from the back."""
     for group in range(len(totals)):
         missing, size = totals[group], abs(totals[group])
         for i in order:
+            # A start that was rescaled can miss its bound by rounding.
+            for end in (state.lo[i, group], state.hi[i, group]):
+                if abs(state.beta[i, group] - end) < 1e-14 * abs(end):
+                    state.beta[i, group] = end
             missing -= state.beta[i, group]
             size += abs(state.beta[i, group])
-        for k in range(len(order)):
+        # The free variables take up what they can before any other is disturbed.
+        for k in range(2 * len(order)):
             if abs(missing) <= 1e-13 * size:  # a remainder of rounding alone would leave a spurious free variable
                 break
-            i = order[k if missing > 0 else len(order) - 1 - k]
-            room = (state.hi[i, group] if missing > 0 else state.lo[i, group]) - state.beta[i, group]
-            if abs(room) <= abs(missing) + 1e-13 * size:
-                state.beta[i, group] = state.hi[i, group] if missing > 0 else state.lo[i, group]
-                missing -= room
-            else:
-                state.beta[i, group] += missing
-                break
+            i = order[k % len(order) if missing > 0 else len(order) - 1 - k % len(order)]
+            beta, lo, hi = state.beta[i, group], state.lo[i, group], state.hi[i, group]
+            if k >= len(order) or (lo < beta < hi and beta != 0):
+                end = hi if missing > 0 else lo
+                state.beta[i, group] = end if abs(end - beta) <= abs(missing) + 1e-13 * size else beta + missing
+                missing -= state.beta[i, group] - beta
+
+
+def free_rows(state: Variables) -> Array:
+    return ((state.beta > state.lo) & (state.beta < state.hi) & (state.beta != 0)).any(axis=1)
 
 
 def resolution(state: Variables, reach: Floats) -> float:
     """The smallest gap that float64 can tell from rounding at this point."""
-    free = ((state.beta > state.lo) & (state.beta < state.hi) & (state.beta != 0)).any(axis=1)
+    free = free_rows(state)
     with np.errstate(over="ignore", invalid="ignore"):
         terms = np.square(state.beta.sum(axis=1) * reach).sum()
         noise = reach.max(initial=0, where=free) * math.sqrt(terms) + np.abs(state.g).max(initial=0, where=free)

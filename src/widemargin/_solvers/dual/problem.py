@@ -47,18 +47,20 @@ class Variables(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A point to start from, which need not be feasible, with its gradient if that is known."""
+    """A point to start from, which need not be feasible, with K c where that is known (NaN elsewhere)."""
 
     beta: Floats
-    g: Floats | None = None
+    sums: Floats | None = None
+    doubt: Floats | None = None  # bounds the rounding in ``sums``
     steps: int = 0  # already spent, towards ``max_iter``
 
 
 class Solutions(NamedTuple):
-    """``beta`` and ``g`` have an entry for each row, and the other fields for each stacked problem."""
+    """The first three fields have an entry for each row, and the other fields for each stacked problem."""
 
     beta: Floats
     g: Floats  # exact where it decides the gap; see ``Settings.whole_gradient`` for the other rows
+    doubt: Floats  # bounds the rounding in g
     levels: Floats
     gaps: Floats  # measured in float64
     targets: Floats  # the gaps that the tolerance asked for

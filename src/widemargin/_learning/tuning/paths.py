@@ -1,0 +1,63 @@
+"""One task's solutions along rising values of C, each started from the last."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.threads import Team
+from widemargin._kernels.operator import Operator
+from widemargin._learning.warm_start import stretch
+from widemargin._solvers.dual.decomposition import Settings, solve
+from widemargin._solvers.dual.optimality import LEVEL
+from widemargin._solvers.dual.problem import Problem, Start, Variables
+from widemargin._solvers.dual.smo import room_for
+from widemargin._solvers.dual.stored import EASY_WORK, solve_stored
+from widemargin._solvers.monitor import Monitor
+
+
+class Stop(NamedTuple):
+    """One solution on a path."""
+
+    places: Ints  # of the support vectors, among the task's rows
+    coefficients: Floats
+    intercept: float
+    bounded: bool  # whether any variable is at C; if none is, a larger C changes nothing
+
+
+class Path:
+    """``problem`` is posed with C = 1. Held-out rows stay in it, with bounds of zero."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._beta, self._g = np.zeros(problem.lo.shape), problem.p.copy()
+        self._C = 0.0
+        self._last: Stop | None = None
+
+    def advance(self, C: float, kernel: Floats | Operator, settings: Settings, monitor: Monitor, team: Team) -> Stop:
+        """Solve at C, on the task's stored float64 matrix or on its operator."""
+        if self._last is not None and not self._last.bounded and C >= self._C:
+            return self._last
+        problem, beta, g = self._problem, self._beta, self._g
+        if self._C and (factor := stretch(problem, beta, problem.p - g, C / self._C)) != 1:
+            beta, g = beta / self._C * C, problem.p - factor * (problem.p - g)
+        with np.errstate(invalid="ignore"):
+            lo, hi = problem.lo * C, problem.hi * C
+        # Scaling by the ratio must leave a variable that was at its bound exactly there.
+        beta = np.where(beta >= hi * (1 - 1e-14), hi, np.where(beta <= lo * (1 - 1e-14), lo, beta))
+
+        if isinstance(kernel, Operator):
+            start = Start(beta, problem.p - g, np.zeros(len(g))) if self._C else None
+            solved = solve(kernel, problem._replace(lo=lo, hi=hi), settings, monitor, team, start)
+            beta, g, level = solved.beta, solved.g, solved.levels[0, 0]
+        else:
+            room = room_for(len(g), 1, problem.epsilon, kernel.dtype)
+            state = Variables(g, beta, lo, hi, problem.epsilon)
+            solve_stored(kernel, state, problem.tolerance, monitor.max_iter, room, monitor, team, EASY_WORK // 10)
+            level = room.summary[0, LEVEL]
+        self._beta, self._g, self._C = beta, g, C
+        places = (beta[:, 0] != 0).nonzero()[0]
+        coefficients = beta[places, 0]
+        bounded = bool(((coefficients == hi[places, 0]) | (coefficients == lo[places, 0])).any())
+        self._last = Stop(places, coefficients, float(level), bounded)
+        return self._last
