@@ -19,6 +19,11 @@ _HOMES = {
     "StructuredSVM": "_estimators.structured_svm",
     "SVCCV": "_estimators.search",
     "SVRCV": "_estimators.search",
+    "TableModel": "_files.tables.model",
+    "read_table": "_files.tables.reading",
+    "save": "_files.models.archive",
+    "load": "_files.models.archive",
+    "export": "_files.models.exporting",
     "derive": "_insight.derivation",
     "diagnose": "_insight.diagnosis",
     "explain": "_insight.explanation",
@@ -38,11 +43,16 @@ if TYPE_CHECKING:
     from widemargin._estimators.pegasos import PegasosRegressor as PegasosRegressor
     from widemargin._estimators.search import SVCCV as SVCCV
     from widemargin._estimators.search import SVRCV as SVRCV
+    from widemargin._estimators.structured_svm import StructuredSVM as StructuredSVM
+    from widemargin._files.models.archive import load as load
+    from widemargin._files.models.archive import save as save
+    from widemargin._files.models.exporting import export as export
+    from widemargin._files.tables.model import TableModel as TableModel
+    from widemargin._files.tables.reading import read_table as read_table
     from widemargin._insight.derivation import derive as derive
     from widemargin._insight.diagnosis import diagnose as diagnose
     from widemargin._insight.explanation import explain as explain
     from widemargin._insight.report import report as report
-    from widemargin._estimators.structured_svm import StructuredSVM as StructuredSVM
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,159 @@
+"""Scale, tune and calibrate on some rows, and score that whole procedure on the others."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+import widemargin
+from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._files.tables.columns import Column, centre_and_scale, encode_all
+from widemargin._files.tables.tallies import ClassTally, ErrorTally
+from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
+
+FOLDS = 5
+MOST_NESTED_ROWS = 2500  # with more, one held-out part gives a steady score
+_MOST_HELD_OUT = 20_000
+
+
+class Fitted(NamedTuple):
+    columns: list[Column]
+    estimator: Any
+    target_mean: float
+    target_scale: float
+    parameters: dict[str, Any]
+    cv_results: dict[str, Any] | None
+
+
+class _InUnits(RegressorMixin, BaseEstimator):
+    """A regressor of the scaled target, as a scorer should see it."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+
+    def predict(self, X: Matrix) -> Floats:
+        return self.fitted.estimator.predict(X) * self.fitted.target_scale + self.fitted.target_mean
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """Everything that is learnt from rows, so that none of it can see those that score it."""
+
+    task: str
+    columns: list[Column]  # blank
+    values: list[Any]
+    y: Array  # classes' codes, quantities, or zeros
+    weights: Floats | None
+    scaler: str
+    pinned: dict[str, Any]  # of kernel, C, gamma and nu
+    class_weight: Any
+    scoring: str | None
+    seed: int
+    n_jobs: int | None
+    tell: Callable[[str], None]
+    live: bool  # whether searches show their own progress
+
+    def run(self, max_time: float | None) -> tuple[Fitted, dict[str, Any]]:
+        """The model of all the rows, and the scores of held-out ones."""
+        start, everything = time.monotonic(), np.arange(len(self.y))
+        parts, evaluation = self._held_out(), _Evaluation(self)
+
+        def share(fits: float) -> float | None:
+            return None if max_time is None else max(max_time - (time.monotonic() - start), 0.01) / fits
+
+        nested = len(self.y) <= MOST_NESTED_ROWS
+        for number, held in enumerate(parts):
+            rest = np.setdiff1d(everything, held, assume_unique=True)
+            self.tell(f"Fitting {len(rest):,} rows, to score {len(held):,} others ({number + 1} of {len(parts)})")
+            fitted = self._fit(rest, self.pinned, share(len(parts) - number + (1 if nested else 0.5)), not nested)
+            evaluation.add(fitted, rest, held)
+        self.tell(f"Fitting all {len(self.y):,} rows")
+        if nested:
+            final = self._fit(everything, self.pinned, share(1), True)
+        else:
+            final = self._fit(everything, fitted.parameters, None, True)._replace(cv_results=fitted.cv_results)
+        return final, evaluation.summary(f"{len(parts)}-fold nested cross-validation" if nested else "a held-out part")
+
+    def _held_out(self) -> list[Ints]:
+        """Stratified parts, each of which leaves two classes behind."""
+        order = np.random.default_rng(self.seed).permutation(len(self.y))
+        if self.task == CLASSIFICATION:
+            order = order[self.y[order].argsort(kind="stable")]
+        if len(order) <= MOST_NESTED_ROWS:
+            return [np.sort(order[fold::FOLDS]) for fold in range(FOLDS)]
+        return [np.sort(order[:: max(FOLDS, -(-len(order) // _MOST_HELD_OUT))])]
+
+    def _fit(self, rows: Ints, pinned: dict[str, Any], seconds: float | None, live: bool) -> Fitted:
+        values = self.values if len(rows) == len(self.y) else [some[rows] for some in self.values]
+        columns = [column.learn(some, self.scaler) for column, some in zip(self.columns, values, strict=True)]
+        X, y = encode_all(columns, values), self.y[rows]
+        if not X.shape[1]:
+            raise ValueError("No word or category occurs often enough to learn from. Give more rows.")
+        mean, scale = centre_and_scale(y, "standard") if self.task == REGRESSION else (0.0, 1.0)
+        y = (y - mean) / scale if self.task == REGRESSION else y
+        weights = None if self.weights is None else self.weights[rows]
+        estimator = self._estimator(pinned, seconds, y).set_params(n_jobs=self.n_jobs, verbose=live and self.live)
+        estimator.fit(X, y, sample_weight=weights)
+        best = getattr(estimator, "best_estimator_", estimator).set_params(verbose=False, max_time=None)
+        names = ["kernel", "nu" if self.task == ONE_CLASS else "C", *["epsilon"] * (self.task == REGRESSION)]
+        parameters = {name: np.asarray(getattr(best, name)).item() for name in names}
+        parameters |= {} if best.kernel == "linear" else {"gamma": float(best.gamma_)}
+        return Fitted(columns, best, mean, scale, parameters, getattr(estimator, "cv_results_", None))
+
+    def _estimator(self, pinned: dict[str, Any], seconds: float | None, y: Array) -> Any:
+        kernel = pinned.get("kernel", "rbf" if "gamma" in pinned else None)
+        # Without a constant, the polynomial kernel has only terms of its full degree.
+        options: dict[str, Any] = {"coef0": float(kernel == "poly")}
+        if self.task == ONE_CLASS:
+            return widemargin.OneClassSVM(**pinned, **options)
+        if self.task == CLASSIFICATION:
+            weighed = self.class_weight
+            weighed = {code: weighed[code] for code in np.unique(y).tolist()} if isinstance(weighed, dict) else weighed
+            options |= {"probability": True, "class_weight": weighed, "random_state": self.seed}
+        if "C" in pinned and (kernel == "linear" or "gamma" in pinned):
+            return (widemargin.SVC if self.task == CLASSIFICATION else widemargin.SVR)(**pinned, **options)
+        options |= {f"{name}s": [pinned[name]] for name in ("C", "gamma") if name in pinned}
+        options |= {"kernels": kernel and [kernel], "scoring": self.scoring, "random_state": self.seed}
+        return (widemargin.SVCCV if self.task == CLASSIFICATION else widemargin.SVRCV)(max_time=seconds, **options)
+
+
+class _Evaluation:
+    """The held-out rows' scores, beside those of always answering the training rows' commonest class or mean."""
+
+    def __init__(self, procedure: Procedure) -> None:
+        self._procedure, y = procedure, procedure.y
+        regression = procedure.task == REGRESSION
+        self._tallies: list[Any] = [ErrorTally(y.mean()) if regression else ClassTally(y.max() + 1) for _ in range(2)]
+        self._asked: list[list[float]] = []
+
+    def add(self, fitted: Fitted, rest: Ints, held: Ints) -> None:
+        procedure, task = self._procedure, self._procedure.task
+        weights = np.ones(len(procedure.y)) if procedure.weights is None else procedure.weights
+        X, y = encode_all(fitted.columns, [some[held] for some in procedure.values]), procedure.y[held]
+        if task == ONE_CLASS:
+            self._tallies[0].add(y, fitted.estimator.predict(X) < 0, weights[held])
+            return
+        from sklearn.dummy import DummyClassifier, DummyRegressor
+        from sklearn.metrics import get_scorer
+
+        trivial = (DummyRegressor if task == REGRESSION else DummyClassifier)()
+        trivial.fit(rest[:, None], procedure.y[rest], sample_weight=weights[rest])
+        models = [_InUnits(fitted) if task == REGRESSION else fitted.estimator, trivial]
+        for tally, model in zip(self._tallies, models, strict=True):
+            tally.add(y, model.predict(X), weights[held])
+        if procedure.scoring is not None:
+            weighed = {} if procedure.weights is None else {"sample_weight": weights[held]}
+            self._asked.append([get_scorer(procedure.scoring)(model, X, y, **weighed) for model in models])
+
+    def summary(self, method: str) -> dict[str, Any]:
+        if self._procedure.task == ONE_CLASS:
+            scores = {"outlier_share": 1 - self._tallies[0].scores()["accuracy"]}
+            baseline = {"outlier_share": self._procedure.pinned["nu"]}
+        else:
+            scores, baseline = (tally.scores() for tally in self._tallies)
+        if self._asked and (name := self._procedure.scoring) not in scores:
+            scores[name], baseline[name] = np.mean(self._asked, axis=0).tolist()
+        return {"method": method, "rows": self._tallies[0].rows, "scores": scores, "baseline": baseline}

@@ -1,0 +1,113 @@
+"""Decide what each column holds. The decisions never look at the target."""
+
+import re
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from widemargin._files.tables import cells
+from widemargin._files.tables.columns import UNSPACED, Category, Column, Date, Number, Text
+from widemargin._files.tables.table import Table
+
+KINDS = ("number", "category", "date", "text")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|no|nr)\.?$|^id[\W_]|^unnamed|^row|^#$|编号|序号)|[a-z](Id|ID)$"
+)
+_SAMPLE = 2000
+
+
+class Unusable(Exception):
+    """A column is of no use as a feature, for the reason given."""
+
+
+def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Column, Any]:
+    """A blank column of the right kind, or of ``kind``, and its values. ``keep`` keeps whole numbers that count rows."""
+    series = table.column(name)
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+        raise Unusable("neither numbers, dates nor text")
+    sample = table if len(table) <= _SAMPLE else table.take(np.linspace(0, len(table) - 1, _SAMPLE).astype(np.int64))
+    if kind == "date" or (kind is None and series.dtype in (pl.Date, pl.Datetime)):
+        return _date(table, name, cells.dates(table, name))
+    if kind == "number" or (kind is None and series.dtype != pl.Boolean and _may_be_numbers(sample, name)):
+        parsed = cells.numbers(table, name)
+        if kind or _mostly_good(parsed, series):
+            return _number(table, name, parsed, may_drop=not (kind or keep))
+    if kind is None and series.dtype == pl.String and _share(sample, name, r"\d{1,4}[-/., 年]+\w+[-/., 月]+\d") > 0.5:
+        parsed = cells.dates(table, name)
+        if _mostly_good(parsed, series):
+            return _date(table, name, parsed)
+    if kind == "text" or (kind is None and _is_prose(sample.column(name))):
+        return (text := Text(name)), text.read(table)
+    category = Category(name, fold=not cells.case_matters(series))
+    values = category.read(table)
+    keys = values["key"].filter(values["key"] != "")
+    if kind is None and len(keys) == 0:
+        raise Unusable("empty")
+    if kind is None and values["key"].n_unique() == 1:
+        raise Unusable("constant")
+    if kind is None and len(keys) >= min(20, len(table)) and keys.n_unique() >= 0.95 * len(keys):
+        raise Unusable("an identifier")
+    return category, values
+
+
+def _share(table: Table, name: str, pattern: str) -> float:
+    """The share of the filled cells in which the pattern is found."""
+    text = table.column(name).cast(pl.String).str.to_lowercase()
+    text = text.filter(~text.is_in(cells.MISSING))
+    return float(text.str.contains(pattern).sum() / max(len(text), 1))
+
+
+def _may_be_numbers(sample: Table, name: str) -> bool:
+    dtype = sample.column(name).dtype
+    if dtype.is_numeric() or dtype == pl.Duration:
+        return True
+    # Digits after a leading zero are a code, such as a postcode.
+    return dtype == pl.String and _share(sample, name, r"^0\d{3,}$") < 0.01 and _share(sample, name, r"^\PL*\d") > 0
+
+
+def _mostly_good(parsed: cells.Parsed, series: pl.Series) -> bool:
+    """Whether the bad cells are slips, to be reported, rather than signs of another kind of column."""
+    good, bad = parsed.values[~np.isnan(parsed.values)], int(parsed.bad.sum())
+    if bad <= 1 or series.dtype != pl.String:
+        return len(good) >= bad
+    repeated = series.filter(parsed.bad).n_unique() <= 3
+    return len(good) >= (1 if repeated else 9) * bad and len(np.unique(good)) > 12  # "0, 1, 2, 3+" is a category
+
+
+def _check_varies(values: Any) -> None:
+    absent = np.isnan(values)
+    if absent.all():
+        raise Unusable("empty")
+    if not absent.any() and values.min() == values.max():
+        raise Unusable("constant")
+
+
+def _date(table: Table, name: str, parsed: cells.Parsed) -> tuple[Column, Any]:
+    values = cells.require(table, name, parsed, "a date", ", or name the column in --category or --drop")
+    _check_varies(values)
+    return Date(name, order=parsed.style), values
+
+
+def _number(table: Table, name: str, parsed: cells.Parsed, may_drop: bool) -> tuple[Column, Any]:
+    whole = parsed.values[~np.isnan(parsed.values)]
+    if may_drop and len(whole) > 2 and (whole == whole.round()).all():
+        # Rows without a target are gone by now, so a row counter may have gaps.
+        counts_rows = whole[0] <= 2 and (np.diff(whole) > 0).all() and whole[-1] - whole[0] < 1.2 * len(whole)
+        named = _IDENTIFIER_NAME.search(name) and len(np.unique(whole)) >= 0.9 * len(table)
+        if named or (counts_rows and len(whole) == len(table)):
+            raise Unusable("an identifier")
+    values = cells.require(table, name, parsed, "a finite number", ", or name the column in --category or --drop")
+    _check_varies(values)
+    return Number(name, parsed.style), values
+
+
+def _is_prose(sample: pl.Series) -> bool:
+    """Whether the values have several words each, and are too varied to be categories."""
+    text = cells.plain(sample)
+    text = text.filter(~text.is_in(cells.MISSING))
+    distinct = text.unique()
+    if len(distinct) <= min(50, len(text) / 2):
+        return False
+    words = distinct.str.count_matches(r"\S+") + distinct.str.count_matches(f"[{UNSPACED}]") / 2
+    return bool(words.to_numpy().mean() >= 3)
