@@ -20,6 +20,7 @@ from widemargin._estimators.validation import (
 )
 from widemargin._learning.linear import LinearFit, LinearTraining
 from widemargin._solvers.linear.design import Design
+from widemargin._solvers.linear.problem import Start
 from widemargin._solvers.monitor import Monitor
 
 _RULES = {
@@ -66,13 +67,16 @@ class _ExactLinearModel(LinearModel):
         seed = self.random_state or 0
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31 - 1)
-        previous = vars(self).get("_fit") if self.warm_start and resume else None
+        previous = None
+        if self.warm_start and resume and hasattr(self, "coef_"):
+            coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
+            intercept = np.broadcast_to(self.intercept_ * self.fit_intercept, len(coef))
+            previous = Start(np.column_stack([coef, intercept]), vars(self).get("_beta", np.empty((len(coef), 0))))
         return LinearTraining(design, float(self.tol), int(seed), monitor, team, previous, bool(self.warm_start))
 
     def _keep(self, fit: LinearFit, coef: Floats) -> None:
-        self._fit, self.coef_ = fit, coef
-        self.intercept_ = fit.intercept if self.fit_intercept else 0.0
-        self.n_iter_, self.duality_gap_ = fit.steps, float(fit.gap)
+        self.coef_, self.intercept_ = coef, fit.intercept if self.fit_intercept else 0.0
+        self.n_iter_, self.duality_gap_, self._beta = fit.steps, float(fit.gap), fit.beta
 
 
 class LinearSVC(LinearClassifier, _ExactLinearModel):
@@ -202,10 +206,9 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
         return self
 
     def sparsify(self) -> Self:
-        """Store ``coef_`` as a sparse matrix, which is smaller after an L1 fit. The next fit starts cold."""
+        """Store ``coef_`` as a sparse matrix, which is smaller after an L1 fit."""
         check_fitted(self, "coef_")
         self.coef_ = sp.csr_matrix(self.coef_)
-        vars(self).pop("_fit", None)
         return self
 
     def densify(self) -> Self:

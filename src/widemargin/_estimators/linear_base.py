@@ -9,11 +9,10 @@ from sklearn.utils import Tags
 
 from widemargin._compute.arrays import Array, Floats, Matrix
 from widemargin._compute.threads import Team
-from widemargin._estimators.validation import check_fitted, check_rows
-from widemargin._learning.linear import linear_scores
+from widemargin._estimators.validation import check_class_count, check_fitted, check_rows
+from widemargin._learning.linear import linear_scores, model_count
 
-_MOST_CLASSES = 1000  # with hardly more rows than classes; any number is allowed otherwise
-_MOST_BYTES = 64 << 30
+_MOST_BYTES = 16 << 30
 
 
 class LinearModel(BaseEstimator):
@@ -27,7 +26,7 @@ class LinearModel(BaseEstimator):
         return tags
 
     def _scores(self, X: Any) -> Floats:
-        check_fitted(self, "coef_")
+        check_fitted(self, "intercept_")
         X, coef = check_rows(self, X, fitting=False), self.coef_
         scores = linear_scores(X, coef.reshape(1, -1) if coef.ndim == 1 else coef, self.intercept_, Team(self.n_jobs))
         return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -52,14 +51,10 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return self._scores(X)
 
 
-def check_size(classes: int, rows: float, numbers_per_class: int) -> None:
-    """Refuse labels that are really a continuous target, and models that no ordinary machine could hold."""
-    if classes > max(_MOST_CLASSES, rows / 2):
-        raise ValueError(
-            f"y has {classes:,} classes in {rows:,} rows, so it looks like a continuous target or an identifier. "
-            "Use a regressor, or group the values into fewer classes."
-        )
-    if (size := 8 * classes * numbers_per_class) > _MOST_BYTES:
+def check_size(classes: int, rows: int, numbers_per_class: int) -> None:
+    """Refuse a classifier with too many classes, or one that an ordinary machine could not hold."""
+    check_class_count(classes, rows)
+    if (size := 8 * model_count(classes) * numbers_per_class) > _MOST_BYTES:
         raise ValueError(
             f"Fitting {classes:,} classes would take {math.ceil(size / 2**30):,} GB; the limit is "
             f"{_MOST_BYTES >> 30} GB. Use fewer classes or features."

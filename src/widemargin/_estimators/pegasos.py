@@ -83,7 +83,7 @@ class _Pegasos(LinearModel):
             or stream.numbers.shape != empty_stream(models, 0).numbers.shape
         ):
             raise ValueError("The saved state does not match this model's classes and features. Call 'fit'.")
-        self._training(X, problem, Monitor()).one_pass(stream, np.arange(X.shape[0]))
+        self._training(X, problem, Monitor()).learn(stream, np.arange(X.shape[0]))
         self._stream, self.n_iter_ = stream, 1
 
 
@@ -106,7 +106,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
         ``partial_fit`` needs a dict, as a batch does not show the balance of the stream.
     tol : float or None, default=1e-2
         ``fit`` ends when doubling its passes changes the objective by less than this fraction. None runs them all.
-    max_iter : int, default=10000
+    max_iter : int, default=100000
         The most passes of ``fit``.
     max_time : float, default=None
         Seconds after which ``fit`` returns the model so far, with a warning.
@@ -147,7 +147,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
         fit_intercept: bool = True,
         class_weight: Any = None,
         tol: float | None = 1e-2,
-        max_iter: int = 10_000,
+        max_iter: int = 100_000,
         max_time: float | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -202,7 +202,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
         if strangers := [name for name in met.tolist() if name not in places]:
             raise ValueError(f"y holds labels that are not in classes={known.tolist()}: {strangers}.")
         labels = np.array([places[name] for name in met.tolist()])[labels]
-        check_size(len(known), math.inf, 2 * X.shape[1])
+        check_size(len(known), X.shape[0], 2 * X.shape[1])
         class_weights = weigh_classes(self.class_weight, known, np.arange(len(known)), np.ones(len(known)))
         weights = check_weights(sample_weight, X.shape[0])
         self._partial_fit(X, model_count(len(known)), partial(against_rest, labels, weights, class_weights))
@@ -249,7 +249,7 @@ class PegasosRegressor(LinearRegressor, _Pegasos):
         half_life: float | None = None,
         fit_intercept: bool = True,
         tol: float | None = 1e-2,
-        max_iter: int = 10_000,
+        max_iter: int = 100_000,
         max_time: float | None = None,
         shuffle: bool = True,
         random_state: Any = None,

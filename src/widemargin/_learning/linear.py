@@ -33,7 +33,7 @@ class LinearTraining:
     seed: int
     monitor: Monitor
     team: Team
-    previous: LinearFit | None = None
+    previous: Start | None = None
     keep_beta: bool = False
 
     def regress(self, targets: Floats, costs: Floats, epsilon: float, squared: bool) -> LinearFit:
@@ -63,10 +63,9 @@ class LinearTraining:
 
     def _start(self, models: int, which: slice) -> Start | None:
         last = self.previous
-        if last is None or last.coef.shape != (models, self.design.rows.width):
+        if last is None or last.theta.shape != (models, self.design.rows.width + 1) or len(last.beta) != models:
             return None
-        intercept = last.intercept[which] * self.design.rows.intercept
-        return Start(np.column_stack([last.coef[which], intercept]), last.beta[which])
+        return Start(last.theta[which], last.beta[which])
 
     def _separately(self, models: int, loss: Callable[[int], Loss], l1: bool) -> LinearFit:
         rows = self.design.rows

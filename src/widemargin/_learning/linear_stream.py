@@ -10,9 +10,12 @@ from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.pegasos import Pegasos, Stream
 from widemargin._solvers.linear.problem import Loss
+from widemargin._solvers.linear.ridge import overflow
 from widemargin._solvers.linear.rows import WORTH_THREADS, Rows, product
 from widemargin._solvers.linear.shard import total_loss
 from widemargin._solvers.monitor import Monitor, Status
+
+_BUNCH = 50_000
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,23 @@ class StreamTraining:
     monitor: Monitor
     team: Team
 
-    def one_pass(self, stream: Stream, order: Ints) -> None:
+    def __post_init__(self) -> None:
+        # Checked first, because a step that overflowed would spoil all that the stream has taught.
+        values = Rows(self.X, False).packed[0]
+        if max(float(values.max(initial=0)), -float(values.min(initial=0))) > 1e100:
+            raise overflow()
+
+    def learn(self, stream: Stream, order: Ints) -> None:
         rows = Rows(self.X, False)
 
-        def learn(model: int) -> None:
+        def teach(model: int) -> None:
             self.method.learn(stream, model, rows, order, *self.problem(model), self.monitor, self.team)
 
         models = range(len(stream.numbers))
-        side_by_side = len(models) * rows.count * (10 + rows.cost) > WORTH_THREADS
-        (self.team if side_by_side else Team(1)).map(learn, models)
+        side_by_side = len(models) * len(order) * (10 + rows.cost) > WORTH_THREADS
+        (self.team if side_by_side else Team(1)).map(teach, models)
+        if not np.isfinite(stream.numbers).all():
+            raise overflow()
 
     def objective(self, stream: Stream) -> float:
         """The sum of the models' objectives on these rows."""
@@ -52,17 +63,23 @@ class StreamTraining:
         The error falls about as a power of the passes, so that change is of its size, whereas the change over one
         pass soon understates it. Returns the status, the last change and the passes.
         """
-        order, count, change, last = np.arange(self.X.shape[0]), 0, math.inf, math.inf
+        size = self.X.shape[0]
+        # Before the penalty has had time to act, the objective can stand still far from its minimum.
+        earliest = min(10 / self.method.alpha, 1e6) / size
+        rows, count, change, last = np.arange(size), 0, math.inf, math.inf
         while (status := self.monitor.limit(count)) is None:
+            # Small sets take several passes a call, in powers of two so as to land on each doubling.
+            bunch = min(1 << (_BUNCH // size).bit_length(), count or 1, self.monitor.max_iter - count)
+            order = np.tile(rows, (bunch, 1))
             if random is not None:
-                random.shuffle(order)
-            self.one_pass(stream, order)
-            count += 1
+                random.permuted(order, axis=1, out=order)
+            self.learn(stream, order.reshape(-1))
+            count += bunch
             self.monitor.show(passes=count)
             if tol is not None and count & (count - 1) == 0:
                 objective = self.objective(stream)
                 change, last = abs(last - objective) / objective if objective else 0.0, objective
                 self.monitor.show(objective=objective)
-                if change <= tol:
+                if change <= tol and count >= earliest:
                     return Status.CONVERGED, change, count
-        return Status.CONVERGED if tol is None and status is Status.MAX_ITER else status, change, count
+        return Status.CONVERGED if tol is None or change <= tol else status, change, count

@@ -42,7 +42,8 @@ def minimise_l1(
         stuck = inflation == 1 and objective > previous * (1 - 1e-13) and gap > 0.7 * least_gap
         least_gap, previous, idle = min(gap, least_gap), objective, idle + 1 if stuck else 0
         stop = Status.PRECISION if idle > _PATIENCE else monitor.limit(steps)
-        if gap <= tol or stop:
+        # The first features to enter gain very little, but a model without them is no use.
+        if gap <= (tol if steps else min(tol, 1e-13)) or stop:
             return Status.CONVERGED if gap <= tol or stop is None else stop, gap, steps
         monitor.show(step=steps, gap=gap)
 

@@ -52,9 +52,11 @@ class Newton:
             gradient = pushed - shard.pull()
             gap = relative(sums.gap() + ridge.gap(gradient), objective)
             stop = Status.PRECISION if idle > _PATIENCE else self.monitor.limit(steps)
-            if ridge.free and (gap <= tol or stop):
+            # Theta always answers an anchor first. With a tiny C any w is within tol, even one that is no use.
+            may_end = steps > anchored and gap <= tol
+            if ridge.free and (may_end or stop):
                 gap = ridge.relative_gap(shard, theta, sums)
-            if gap <= tol or stop:
+            if (may_end and gap <= tol) or stop:
                 return Status.CONVERGED if gap <= tol or stop is None else stop, gap, steps
             self.monitor.show(step=steps, gap=gap)
             self.team.check()

@@ -17,7 +17,6 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
-from widemargin._solvers.linear.ridge import overflow
 from widemargin._solvers.linear.rows import LONGEST_CALL, Packed, Rows, add_row, dot, fetch, prefetch, squared_norm
 from widemargin._solvers.monitor import Monitor
 
@@ -78,8 +77,6 @@ class Pegasos:
             _steps(rows.packed, order[start : start + piece], targets, weights, settings, *state)
             if monitor.expired:
                 break
-        if not np.isfinite(stream.numbers[model]).all():
-            raise overflow()
 
 
 @jit
@@ -113,11 +110,12 @@ def _steps(
             sign, norm = math.copysign(1.0, r), squared_norm(rows, i)
             push, hits, mass = push + weight * weight * norm, hits + weight * weight, mass + weight
             miss += min(1.0, 2 * weight / mass) * (abs(r) - miss)
-            if fit_intercept:
-                b += sign * weight * miss / math.sqrt(hits)
             if reach == 0 and norm > 0:
                 reach = miss * miss / norm
         step = weight / (alpha * (seen + weight) + (math.sqrt(push / reach) if reach > 0 else 0.0))
+        if fit_intercept and sign != 0:
+            # The first term finds the level of the targets; the second keeps pace with w when the rows are off centre.
+            b += sign * (weight * miss / math.sqrt(hits) + 0.1 * step * push / hits)
         shrink, move = 1 - step * alpha, step * sign
         scale, length = scale * shrink, shrink * (shrink * length + 2 * move * score) + move * move * norm
         if norm > 0:

@@ -74,7 +74,7 @@ def balanced(shard: Shard) -> tuple[Sums, Floats]:
 
 def relative(gap: float, objective: float) -> float:
     """``gap / objective``. It is at most 1, which is the gap of beta = 0."""
-    if not math.isfinite(objective):
+    if not math.isfinite(objective + gap):
         raise overflow()
     if objective <= 0:
         return 0.0
