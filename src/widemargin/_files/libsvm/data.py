@@ -31,9 +31,16 @@ class Rows(NamedTuple):
         return self.leads[:, 0]
 
 
-def read_blocks(file: TextIO, source: str, head: str = "", leading: int = 1, line: int = 1) -> Iterator[Rows]:
-    """The rest of the file, a block at a time. ``head`` is what was already read, from the line ``line``."""
+def read_blocks(
+    file: TextIO, source: str, head: str = "", leading: int = 1, line: int = 1, ended: bool = False
+) -> Iterator[Rows]:
+    """The rest of the file, a block at a time. ``head`` is what was already read, from the line ``line``.
+
+    ``ended`` says that a program wrote the file, so that a last line without its end has been cut short.
+    """
     while text := head + file.read(_BLOCK) + file.readline():
+        if ended and not text.endswith("\n"):
+            raise ValueError(f"{source}, line {line + text.count(chr(10))}: the file is cut short, within this line.")
         data = (text if text.endswith("\n") else text + "\n").encode("utf-8", "surrogateescape")
         rows, count = _parse(data, source, leading, line)
         head, line = "", line + count
@@ -161,17 +168,18 @@ def select_features(X: Matrix, indices: Ints) -> Matrix:
 
 
 def renumber_features(X: Matrix, indices: Ints) -> Matrix:
-    """X with its column j moved to ``indices[j]``: the reverse of ``select_features``."""
-    return _matrix(X.data, indices[X.indices].astype(np.int32), X.indptr, int(indices.max(initial=0)) + 1)
+    """X with these ``indices`` for its entries, in place of their own."""
+    return _matrix(X.data, indices.astype(np.int32), X.indptr, int(indices.max(initial=0)) + 1)
 
 
-def format_rows(leads: Floats, features: Matrix) -> Iterator[bytes]:
+def format_rows(leads: Floats, features: Matrix | None = None) -> Iterator[bytes]:
     """Lines of svmlight, in pieces. Each number has the fewest digits that read back exactly."""
     import polars as pl
 
     def written(values: Floats) -> pl.Series:
         return pl.Series(values, dtype=pl.Float64).cast(pl.String).str.strip_suffix(".0")
 
+    features = sp.csr_array((len(leads), 1)) if features is None else features
     step = max(1, (1 << 18) * len(leads) // (features.nnz + leads.size + 1))
     for start in range(0, len(leads), step):
         X, opening = features[start : start + step], leads[start : start + step]

@@ -67,7 +67,7 @@ def _digit(text: Array, at: int) -> int:
 
 @inner
 def _ends_token(byte: int) -> bool:
-    return byte == _SPACE or byte == _LINE_FEED or byte == _TAB or byte == _HASH
+    return (byte == _SPACE) | (byte == _LINE_FEED) | (byte == _TAB) | (byte == _HASH)
 
 
 @inner
@@ -111,7 +111,7 @@ def scan(text: Array, leading: int, found: Found) -> tuple[int, int, int, int, i
     leads, last, rising = 0, -1, True
     while at < len(text):
         byte = text[np.uint64(at)]
-        if byte == _SPACE or byte == _TAB:  # noqa: SIM109
+        if (byte == _SPACE) | (byte == _TAB):
             at += 1
         elif byte == _HASH:
             while text[at] != _LINE_FEED:

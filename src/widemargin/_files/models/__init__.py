@@ -1,1 +1,1 @@
-"""Model files, and exports to ONNX."""
+"""Saving, loading and exporting models."""

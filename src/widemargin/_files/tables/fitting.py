@@ -101,7 +101,9 @@ class Procedure:
         names = ["kernel", "nu" if self.task == ONE_CLASS else "C", *["epsilon"] * (self.task == REGRESSION)]
         parameters = {name: np.asarray(getattr(best, name)).item() for name in names}
         parameters |= {} if best.kernel == "linear" else {"gamma": float(best.gamma_)}
-        return Fitted(columns, best, mean, scale, parameters, getattr(estimator, "cv_results_", None))
+        # Without its timings, the same table always gives the same model file.
+        results = {name: values for name, values in getattr(estimator, "cv_results_", {}).items() if "time" not in name}
+        return Fitted(columns, best, mean, scale, parameters, results or None)
 
     def _estimator(self, pinned: dict[str, Any], seconds: float | None, y: Array) -> Any:
         kernel = pinned.get("kernel", "rbf" if "gamma" in pinned else None)

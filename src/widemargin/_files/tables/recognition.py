@@ -22,7 +22,7 @@ class Unusable(Exception):
 
 
 def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Column, Any]:
-    """A blank column of the right kind, or of ``kind``, and its values. ``keep`` keeps whole numbers that count rows."""
+    """A blank column of the right kind, or of ``kind``, and its values. ``keep`` spares a numeric identifier."""
     series = table.column(name)
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
         raise Unusable("neither numbers, dates nor text")

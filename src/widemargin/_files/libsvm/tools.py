@@ -1,0 +1,129 @@
+"""The work of ``svm-train`` and ``svm-predict``.
+
+Features are renumbered to those in use, so that a huge index costs nothing. Classes are numbered in the order of the
+model file, so that equal votes fall as they do in LIBSVM.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+import widemargin
+from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._files.libsvm import data
+from widemargin._files.libsvm.conversion import ESTIMATORS, from_estimator, to_estimator
+from widemargin._files.libsvm.model_text import KERNELS, LibsvmModel, first_column, serial_numbers
+
+
+class Training:
+    """One file and one set of flags. ``parameters`` may hold some that this type of model does not take."""
+
+    def __init__(
+        self, path: str, svm_type: str, kernel_type: str, parameters: dict[str, Any], weights: dict[int, float]
+    ) -> None:
+        rows = data.read_labelled(path)
+        self.labels, self.y, self.indices = np.empty(0, np.int64), rows.labels, data.used_features(rows.features)
+        self._precomputed, largest = kernel_type == "precomputed", rows.features.shape[1] - 1
+        if self._precomputed:
+            self._serials = serial_numbers(rows, path, largest)
+            self.X = _kernel_values(rows, path, self._serials)
+        else:
+            self.indices = self.indices if len(self.indices) else np.ones(1, np.int64)
+            self.X = data.select_features(rows.features, self.indices)
+        if svm_type.endswith("svc"):
+            self.labels, self.y = _number_classes(rows, path)
+            for label in set(weights) - set(self.labels.tolist()):
+                warnings.warn(f"class label {label} specified in weight is not found", stacklevel=2)
+        self._estimator = getattr(widemargin, ESTIMATORS[svm_type])(kernel=KERNELS[kernel_type])
+        parameters = parameters | {"gamma": parameters["gamma"] or 1 / max(largest, 1), "random_state": 0}
+        if svm_type == "c_svc":
+            parameters["class_weight"] = {at: weights.get(label, 1.0) for at, label in enumerate(self.labels.tolist())}
+        self._laplace = parameters["probability"] and svm_type.endswith("svr")
+        if parameters["probability"] and svm_type == "one_class":
+            raise ValueError("A one-class model has no probabilities. Leave out -b 1.")
+        taken = self._estimator.get_params()
+        self._estimator.set_params(**{name: value for name, value in parameters.items() if name in taken})
+
+    def fit(self) -> tuple[LibsvmModel, Any]:
+        """The model, and the estimator that it came from."""
+        estimator = clone(self._estimator).fit(self.X, self.y)
+        model = from_estimator(estimator, self.indices, self.labels[getattr(estimator, "classes_", [])])
+        if self._precomputed:
+            model.vectors.data[:] = self._serials[estimator.support_]
+        if self._laplace:
+            errors = np.abs(self.y - self.cross_validate(5))
+            model = replace(model, prob_a=errors[errors <= 5 * 2**0.5 * errors.mean()].mean(keepdims=True))
+        return model, estimator
+
+    def cross_validate(self, folds: int) -> Array:
+        """Each row's prediction, in the terms of ``y``, from a model of the other folds."""
+        order = np.random.default_rng(0).permutation(len(self.y))
+        if len(self.labels):
+            order = order[self.y[order].argsort(kind="stable")]
+        predicted = np.empty_like(self.y)
+        for fold in range(min(folds, len(order))):
+            held = order[fold::folds]
+            rest = np.setdiff1d(order, held, assume_unique=True)
+            if len(self.labels) and np.ptp(self.y[rest]) == 0:
+                predicted[held] = self.y[rest[0]]
+                continue
+            estimator = clone(self._estimator)
+            if weights := getattr(estimator, "class_weight", None):
+                estimator.class_weight = {code: weights[code] for code in np.unique(self.y[rest]).tolist()}
+            X = self.X[:, rest] if self._precomputed else self.X
+            predicted[held] = estimator.fit(X[rest], self.y[rest]).predict(X[held])
+        return predicted
+
+
+def _number_classes(rows: data.Rows, source: str) -> tuple[Ints, Ints]:
+    """The labels in order of first appearance, except that +1 precedes -1; and each row's place among them."""
+    if (bad := (rows.labels != rows.labels.round()) | (np.abs(rows.labels) >= 2**31)).any():
+        raise ValueError(
+            f"{source}, line {rows.lines[bad.argmax()]}: the label {rows.labels[bad.argmax()]:g} is not an integer of "
+            "32 bits. For regression, use -s 3 or -s 4."
+        )
+    labels, firsts, codes = np.unique(rows.labels.astype(np.int64), return_index=True, return_inverse=True)
+    if len(labels) < 2:
+        raise ValueError(f"Every row of {source} has the label {labels[0]}. For a one-class model, use -s 2.")
+    order = np.array([1, 0]) if labels.tolist() == [-1, 1] else firsts.argsort()
+    return labels[order], order.argsort()[codes]
+
+
+def _kernel_values(rows: data.Rows, source: str, serials: Ints) -> Matrix:
+    """Each row's precomputed kernel values against the training rows with these numbers."""
+    wanted, places = np.unique(serials, return_inverse=True)
+    X = data.select_features(rows.features, wanted)
+    if (short := np.diff(X.indptr) < len(wanted)).any():
+        raise ValueError(
+            f"{source}, line {rows.lines[short.argmax()]}: a row of a precomputed kernel must give its value against "
+            "every training row, zeros included."
+        )
+    return X.data.reshape(X.shape).take(places, axis=1)
+
+
+def predict(model: LibsvmModel, rows: data.Rows, source: str, probability: bool) -> tuple[Floats, Floats]:
+    """Each row's label or quantity, and its probabilities: none unless they are asked for and the model classifies."""
+    if not probability:
+        model = replace(model, prob_a=np.empty(0), prob_b=np.empty(0))
+    count, vectors = model.vectors.shape[0], None
+    if model.kernel_type == "precomputed" and count:
+        X = _kernel_values(rows, source, first_column(model.vectors).astype(np.int64))
+    else:
+        indices = np.union1d(np.append(data.used_features(model.vectors), 1), data.used_features(rows.features))
+        X, vectors = data.select_features(rows.features, indices), data.select_features(model.vectors, indices)
+        model = model if count else replace(model, kernel_type="linear", parameters={})  # a constant
+    estimator = to_estimator(model, vectors, np.arange(count), X.shape[1])
+    if probability and len(model.labels):
+        chances = estimator.predict_proba(X)
+        return model.labels[chances.argmax(axis=1)], chances
+    return estimator.predict(X), np.empty((X.shape[0], 0))
+
+
+def regression_scores(truth: Floats, predicted: Floats) -> tuple[float, float]:
+    """The mean squared error, and the squared correlation."""
+    with np.errstate(all="ignore"):
+        u, v = truth - truth.mean(), predicted - predicted.mean()
+        return float(np.mean((truth - predicted) ** 2)), float((u @ v) ** 2 / ((u @ u) * (v @ v)))

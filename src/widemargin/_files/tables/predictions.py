@@ -1,0 +1,119 @@
+"""A model's answers for one batch of a table after another, as CSV."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier, is_regressor
+
+from widemargin._compute.arrays import Array, Floats, Matrix
+from widemargin._files.tables.columns import Column, Indexed, Number
+from widemargin._files.tables.model import TableModel
+from widemargin._files.tables.table import LABEL, Table, listed
+from widemargin._files.tables.tallies import ClassTally, ErrorTally, Surprises
+from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
+
+_MOST_NUMBERED = 1 << 24
+# A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
+_FORMULA = r"^\s*[=+\-@].|^[\t\r]"
+_PLAIN_NUMBER = r"^[+-][\d.,]+([eE][+-]?\d+)?$"
+
+
+@dataclass(frozen=True, eq=False)
+class _Given(Number):
+    """A column of a bare estimator, which has nothing to fill a gap with."""
+
+    def read(self, table: Table) -> Floats:
+        if np.isnan(values := super().read(table)).any():
+            raise table.fault(int(np.isnan(values).argmax()), self.name, "is missing, and the model needs a number.")
+        return values
+
+
+def as_table_model(model: Any) -> TableModel:
+    """A table model as it is, or one that passes a table's numbers unchanged to a bare estimator."""
+    if isinstance(model, TableModel):
+        return model
+    estimator = copy.copy(getattr(model, "best_estimator_", model))
+    if hasattr(estimator, "structure") or getattr(estimator, "kernel", None) == "precomputed":
+        raise ValueError(f"This {type(estimator).__name__} does not take rows of features. Use it from Python.")
+    columns: list[Column]
+    if named := hasattr(model, "feature_names_in_"):
+        columns = [_Given(name) for name in model.feature_names_in_]
+        vars(estimator).pop("feature_names_in_", None)
+    elif (width := estimator.n_features_in_) <= _MOST_NUMBERED:
+        columns = [Indexed("features", np.arange(1, width + 1), np.ones(width), np.full(width, np.inf), closed=True)]
+    else:
+        raise ValueError(f"The model has {width:,} features; the limit is {_MOST_NUMBERED:,}. Use svm-predict.")
+    if hasattr(estimator, "decision_function_shape"):
+        estimator.decision_function_shape = "ovr"
+    wrapped = TableModel()
+    wrapped.task_ = CLASSIFICATION if is_classifier(estimator) else REGRESSION if is_regressor(estimator) else ONE_CLASS
+    wrapped.estimator_, wrapped.columns_, wrapped.target_ = estimator, columns, None if named else LABEL
+    wrapped.target_mean_, wrapped.target_scale_, wrapped.dropped_ = 0.0, 1.0, {}
+    return wrapped
+
+
+class Predictions:
+    """``keep`` names the columns to carry over. With ``escape``, text that a spreadsheet would run is quoted."""
+
+    def __init__(self, model: TableModel, keep: Sequence[str], escape: bool) -> None:
+        self._model, self._keep, self._escape = model, keep, escape
+        self.surprises, self.rows = Surprises(), 0
+        classifies = model.task_ == CLASSIFICATION
+        self.tally: Any = ClassTally(len(model.classes_)) if classifies else ErrorTally(model.target_mean_)
+
+    def csv(self, table: Table) -> bytes:
+        """The lines for this batch, after the header if it is the first."""
+        model = self._model
+        kept = [table.column(name) for name in dict.fromkeys(table.find_all(self._keep))]
+        predicted, answers = self._answers(model.transform(table, self.surprises))
+        if clashes := [column.name for column in kept if column.name in answers]:
+            raise ValueError(f"The output has its own {listed(clashes)}. Rename the column to keep it.")
+        if model.task_ != ONE_CLASS and model.target_ is not None and table.has(model.target_):
+            self._score(table, model.target_, predicted)
+        frame = pl.DataFrame([*kept, *(pl.Series(name, values) for name, values in answers.items())])
+        frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+        if self._escape:
+            frame = frame.with_columns(_escaped(pl.col(pl.String)))
+            frame.columns = pl.select(_escaped(pl.lit(pl.Series(frame.columns)))).to_series().to_list()
+        try:
+            text = frame.with_columns(pl.col(pl.String).replace("", None)).write_csv(include_header=not self.rows)
+        except pl.exceptions.ComputeError as error:
+            raise ValueError(f"A column to keep cannot be written as CSV: {error}") from None
+        self.rows += len(table)
+        return text.encode()
+
+    def _answers(self, X: Matrix) -> tuple[Array, dict[str, Any]]:
+        """The predictions in the terms of ``TableModel.truth``, and the output's columns."""
+        model, estimator = self._model, self._model.estimator_
+        if model.task_ == REGRESSION:
+            predicted = estimator.predict(X) * model.target_scale_ + model.target_mean_
+            return predicted, {"prediction": predicted}
+        scores = estimator.decision_function(X)
+        if model.task_ == ONE_CLASS:
+            return scores, {"prediction": np.where(scores >= 0, 1, -1), "score": scores}
+        classes, chances = model.classes_, {}
+        if hasattr(estimator, "predict_proba"):
+            probabilities = estimator.predict_proba(X)
+            codes = probabilities.argmax(axis=1)
+            chances = {f"p_{label}": column for label, column in zip(classes.tolist(), probabilities.T, strict=True)}
+        else:
+            codes = classes.searchsorted(estimator.predict(X))
+        scores = scores if scores.ndim == 1 else scores[np.arange(len(codes)), codes]
+        return codes, {"prediction": pl.Series(classes.tolist()).gather(codes), "score": scores} | chances
+
+    def _score(self, table: Table, target: str, predicted: Array) -> None:
+        rows, truth = self._model.truth(table)
+        self.tally.add(truth, predicted[rows], np.ones(len(rows)))
+        if self._model.task_ == CLASSIFICATION:
+            strange = np.zeros(len(table), bool)
+            strange[rows] = truth == len(self._model.classes_)
+            self.surprises.note(table, target, "of a class unseen in training, which count as errors", strange)
+
+
+def _escaped(text: pl.Expr) -> pl.Expr:
+    risky = text.str.contains(_FORMULA) & ~text.str.contains(_PLAIN_NUMBER)
+    return pl.when(risky).then(text.str.replace("^", "'")).otherwise(text)
