@@ -46,6 +46,7 @@ WORKLOADS = [
     Workload("letter", _stored("letter", datasets.standard), {}, 2),
     Workload("a9a", _stored("a9a"), {}, 2),
     Workload("cadata", _stored("cadata", datasets.standard_with_target), {}, 13, "LinearSVR"),
+    Workload("magic, SVC", _stored("magic", datasets.standard), {"kernel": "linear"}, None, "SVC"),
 ]
 SMALL = [
     Workload("small: iris", _bundled(load_iris), {}, None),
@@ -61,6 +62,8 @@ def objective(workload, X, y, theta):
     """The primal objective in plain NumPy, summed over the models. Each row of theta ends in its intercept."""
     settings = getattr(svm, workload.model)(**workload.parameters).get_params()
     scores = X @ theta[:, :-1].T + theta[:, -1]
+    if workload.model == "SVC":  # its intercept is free
+        settings, theta = settings | HINGE | {"multi_class": "ovr"}, theta[:, :-1]
     penalty = np.abs(theta).sum() if settings.get("penalty") == "l1" else (theta**2).sum() / 2
     if workload.model == "LinearSVR":
         return penalty + settings["C"] * np.abs(y - scores[:, 0]).sum()

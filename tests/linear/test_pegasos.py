@@ -45,9 +45,9 @@ def _plain_pegasos(X, y, alpha, half_life):
         seen, reach, push = np.array([seen, reach, push]) * 0.5 ** (1 / half_life) + [1, 0, 0]
         pull = np.sign(target - w @ x) * x
         push, reach = push + x @ x, reach or target**2 / (x @ x)
-        w = w + (pull - alpha * w) / (alpha * (seen + 1) + np.sqrt(push / reach))
+        w = w + (pull - alpha * w) / max(alpha * (seen + 1), np.sqrt(push / reach))
         reach = max(reach, w @ w)
-        mean += 5 / (seen + 5) * (w - mean)
+        mean += 8 / (seen + 8) * (w - mean)
     return mean
 
 

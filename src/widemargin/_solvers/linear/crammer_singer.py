@@ -249,7 +249,7 @@ def _sweep(
     for place in range(len(order)):
         i = order[place]
         if not screen:
-            prefetch(rows, order[min(place + 1, len(order) - 1)])
+            prefetch(rows, order, place)
             _score_all(rows, i, table, values)
         least, top = math.inf, -math.inf
         for model in range(len(beta)):

@@ -1,6 +1,6 @@
 """Pegasos: stochastic subgradient descent on ``alpha |w|**2 / 2 + mean(loss)``, with a free intercept.
 
-The step after rows of total weight T is ``1 / (alpha T + damping)``. The first term is that of Shalev-Shwartz,
+The step after rows of total weight T is ``1 / max(alpha T, damping)``. The first term is that of Shalev-Shwartz,
 Singer and Srebro (2007). Alone, it is far too long until T is well past ``1 / alpha``. The damping is the root of
 the summed squared subgradients over the furthest that w has been from zero (Ivgi, Hinder and Carmon, 2023), which
 has no parameter, follows the scale of the data and matters less as T grows.
@@ -20,7 +20,7 @@ from widemargin._compute.threads import Team
 from widemargin._solvers.linear.rows import LONGEST_CALL, Packed, Rows, add_row, dot, fetch, prefetch, squared_norm
 from widemargin._solvers.monitor import Monitor
 
-_RECENCY = 5.0  # an iterate counts in the average as T to the power of one less than this
+_RECENCY = 8.0  # an iterate counts in the average as T to the power of one less than this
 _SCALE, _PAST, _PRESENT, _MEAN_INTERCEPT = 0, 1, 2, 5  # places among the numbers that _steps keeps
 
 
@@ -95,10 +95,9 @@ def _steps(
     # of w and hits those of b; mass sums the weights, and miss is the recent mean size of a residual.
     scale, past, present, length, b, mean_b, seen, reach, push, hits, mass, miss = numbers
     for at in range(len(order)):
-        i, ahead = order[at], order[min(at + 8, len(order) - 1)]
-        prefetch(rows, ahead)
-        fetch(targets, ahead)
-        fetch(weights, ahead)
+        i, soon = order[at], prefetch(rows, order, at)
+        fetch(targets, soon)
+        fetch(weights, soon)
         weight = weights[i]
         if weight == 0:
             continue
@@ -112,10 +111,10 @@ def _steps(
             miss += min(1.0, 2 * weight / mass) * (abs(r) - miss)
             if reach == 0 and norm > 0:
                 reach = miss * miss / norm
-        step = weight / (alpha * (seen + weight) + (math.sqrt(push / reach) if reach > 0 else 0.0))
+        step = weight / max(alpha * (seen + weight), math.sqrt(push / reach) if reach > 0 else 0.0)
         if fit_intercept and sign != 0:
             # The first term finds the level of the targets; the second keeps pace with w when the rows are off centre.
-            b += sign * (weight * miss / math.sqrt(hits) + 0.1 * step * push / hits)
+            b += sign * (weight * miss / math.sqrt(hits) + 0.05 * step * push / hits)
         shrink, move = 1 - step * alpha, step * sign
         scale, length = scale * shrink, shrink * (shrink * length + 2 * move * score) + move * move * norm
         if norm > 0:

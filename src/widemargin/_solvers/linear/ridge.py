@@ -30,18 +30,11 @@ class Ridge:
             result[self.intercepts] *= self.stiffness
         return result
 
-    def diagonal(self) -> Floats:
-        table = np.ones(self.shape)
-        table[:, -1] = self.stiffness
-        if self._centre is not None:
-            table[:, :-1] += self.stiffness * self._centre**2
-        return table.reshape(-1)
-
     def add_to(self, matrix: Floats) -> None:
         models, side = self.shape
         diagonal = matrix.reshape(-1)[: models * side * (len(matrix) + 1) : len(matrix) + 1]
         if self._centre is None:
-            diagonal += 1 if self.stiffness == 1 else self.diagonal()
+            diagonal += 1 if self.stiffness == 1 else self.times(np.ones(len(diagonal)))
             return
         intercept = np.append(-self._centre, 1)
         block = self.stiffness * np.outer(intercept, intercept) + np.diag(np.arange(side) < side - 1)

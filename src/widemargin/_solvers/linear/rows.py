@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from widemargin._compute.arrays import Floats, Matrix, frozen
+from widemargin._compute.arrays import Floats, Ints, Matrix, frozen
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
 
@@ -125,13 +125,38 @@ def column(rows: Packed, at: int, start: int) -> Any:
 
 
 @inner
-def prefetch(rows: Packed, i: int) -> None:
-    """Start loading row i: the processor cannot foresee a shuffled order."""
-    start, stop = span(rows, i)
-    for at in range(np.int64(start), min(np.int64(stop), np.int64(start) + 96), 8):
-        fetch(rows[0], at)
-        if len(rows[2]):
-            fetch(rows[1], at)
+def prefetch(rows: Packed, order: Ints, at: int) -> int:
+    """Start loading a row that comes soon after ``order[at]``, and return its number.
+
+    The processor cannot foresee a shuffled order.
+    """
+    values, indices, starts, _, _ = rows
+    soon = order[min(at + 3, len(order) - 1)]
+    start, stop = span(rows, soon)
+    for place in range(np.int64(start), np.int64(min(stop, start + np.uint64(256))), 16):
+        fetch(values, place)
+        fetch(values, place + 8)
+        if len(starts):
+            fetch(indices, place)
+    if len(starts):
+        fetch(starts, order[min(at + 8, len(order) - 1)])
+    return soon
+
+
+@inner
+def _sparse_dot(values: Floats, indices: Ints, at: Any, stop: Any, theta: Floats) -> float:
+    """Unrolled by hand: left to reorder the sum, the compiler would use gather instructions, which are slower."""
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    s0 = s1 = s2 = s3 = 0.0
+    while at + four <= stop:
+        s0 += values[at] * theta[indices[at]]
+        s1 += values[at + one] * theta[indices[at + one]]
+        s2 += values[at + two] * theta[indices[at + two]]
+        s3 += values[at + three] * theta[indices[at + three]]
+        at += four
+    for rest in range(at, stop):
+        s0 += values[rest] * theta[indices[rest]]
+    return (s0 + s1) + (s2 + s3)
 
 
 @inner(reorder=True)
@@ -140,11 +165,9 @@ def dot(rows: Packed, i: int, theta: Floats) -> float:
     start, stop = span(rows, i)
     total = theta[width] if intercept else 0.0
     if len(starts):
-        for at in range(start, stop):
-            total += values[at] * theta[indices[at]]
-    else:
-        for j in range(stop - start):
-            total += values[start + j] * theta[j]
+        return total + _sparse_dot(values, indices, start, stop, theta)
+    for j in range(stop - start):
+        total += values[start + j] * theta[j]
     return total
 
 

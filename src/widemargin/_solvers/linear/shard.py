@@ -11,7 +11,7 @@ from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.gram import gram
 from widemargin._solvers.linear.problem import Loss, Sums
-from widemargin._solvers.linear.rows import WORTH_THREADS, Packed, Rows, add_row, dot, prefetch
+from widemargin._solvers.linear.rows import WORTH_THREADS, Packed, Rows, add_row, dot, fetch, prefetch
 
 # The lines of a shard's state. An anchor is a beta over its cost; a shift is the score of the direction.
 _TARGET, _COST, _RESIDUAL, _BETA, _ANCHOR, _SHIFT, _CURVATURE = range(7)
@@ -218,7 +218,10 @@ def _sweep(
         if screen:
             r = state[_RESIDUAL, i]
         else:
-            prefetch(rows, order[min(at + 2, len(order) - 1)])
+            soon = prefetch(rows, order, at)
+            fetch(norms, soon)
+            for line in (_TARGET, _COST, _BETA):
+                fetch(state[line], soon)
             r = target - dot(rows, i, theta)
         if _best(form, target, cost, r - slack, beta, norm) == _best(form, target, cost, r + slack, beta, norm) == beta:
             continue
