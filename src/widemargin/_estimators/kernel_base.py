@@ -141,8 +141,13 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         kernel = self._resolve_kernel(X, rows, sample_weights, team)
         operator = operator_for(X, kernel, rows, formulation.balanced, team)
         settings = Settings(self.cache_size * 2**20, bool(self.shrinking))
-        # A linear kernel's gradients depend on its origin, and cost little to compute again.
-        remember = bool(self.warm_start) and isinstance(kernel, Kernel) and kernel.name != "linear"
+        # The gradients of small tasks, and of a linear kernel, are computed again sooner than they are kept.
+        remember = (
+            isinstance(kernel, Kernel)
+            and kernel.name != "linear"
+            and bool(self.warm_start)
+            and tasks.sizes.mean() > 2500
+        )
         prints = fingerprint(X) if remember else None
         warm = self._warm_start(kernel, formulation, tasks, rows, prints) if self.warm_start else None
         job = Job(operator, formulation, tasks, weights, float(self.tol), settings, folds, warm, remember)

@@ -46,7 +46,8 @@ from widemargin._learning.tuning.validation import Judge, Line, Point, Validatio
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Monitor
 
-_EXPERT_TOL = 1e-2  # choosing between candidates needs fewer digits than the final model
+# Scoring a candidate needs fewer digits than the final model does: the folds stop at these multiples of tol.
+_GRID_SLACK, _EXPERT_SLACK = 10, 30
 
 
 def _list_of(rule: Rule) -> Rule:
@@ -177,8 +178,8 @@ class Tuner(BaseEstimator, abc.ABC):
         if data.classes or (epsilons is None and space._replace(epsilons=[]).is_grid):
             space = space._replace(epsilons=[0.0 if data.classes else SVR().epsilon])
 
-        tol = float(
-            self.tol if space.is_grid else max(self.tol, _EXPERT_TOL * (1 if data.classes else min(1, data.y.std())))
+        tol = self.tol * max(
+            1, (_GRID_SLACK if space.is_grid else _EXPERT_SLACK) * (1 if data.classes else min(1, data.y.std()))
         )
         settings, judge = Settings(self.cache_size * 2**20, bool(self.shrinking)), self._judge(y, weighted)
         calibrated = bool(getattr(self, "probability", False))

@@ -10,7 +10,7 @@ from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
 from widemargin._kernels.formula import Kernel
 from widemargin._kernels.layouts import origin_of
-from widemargin._kernels.operator import Product
+from widemargin._kernels.operator import DOUBLE, Product
 
 
 def shifted(X: Matrix, origin: Matrix) -> Matrix:

@@ -1,7 +1,7 @@
 """Solve all the tasks of one model: small ones in batches on a shared Gram matrix, large ones side by side."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from widemargin._learning.calibration import FOLDS, fit_sigmoids
 from widemargin._learning.formulations import Formulation
 from widemargin._learning.tasks import Stack, Tasks, Terms
 from widemargin._learning.warm_start import WarmStart
-from widemargin._solvers.dual.batch import attempt_batch
+from widemargin._solvers.dual.batch import Gram, solve_batch
 from widemargin._solvers.dual.block import Block
-from widemargin._solvers.dual.decomposition import Settings, solve
+from widemargin._solvers.dual.decomposition import Settings, first_precision, solve
 from widemargin._solvers.dual.problem import Problem, Solutions, Start
 from widemargin._solvers.monitor import Monitor, Status
 
 _PART = 700  # rows; the Gram matrix of two parts fits a thread's scratch
+_ONE_BLOCK = 2200  # rows up to which a cheap kernel's whole matrix costs less than choosing blocks does
 _STACK = 1 << 18  # the most rows stacked at once
 _grams = Scratch()
 _FOLD_TOL = 0.05  # held-out scores need far fewer digits than the model
@@ -91,9 +92,15 @@ class _Runner:
 
     def singles(self, tasks: Ints, team: Team) -> list[Trained]:
         outer, inner = self._lanes(len(tasks), team)
-        return outer.map(
-            lambda at: self._learn(self.job.tasks.stack(tasks[at : at + 1]), None, inner), range(len(tasks))
-        )
+        return outer.map(lambda at: self._single(tasks[at : at + 1], inner), range(len(tasks)))
+
+    def _single(self, task: Ints, team: Team) -> Trained:
+        stack, operator, gram = self.job.tasks.stack(task), self.job.operator, None
+        if len(stack.rows) <= _ONE_BLOCK and operator.cost < COSTLY:
+            block = Block(operator, len(stack.rows), first_precision(operator, self.job.tol, self.settings), _grams)
+            block.load(block.rows, stack.rows, team)
+            gram = Gram(block.K, stack.rows[:0])
+        return self._learn(stack, gram, team)
 
     def batches(self, tasks: Ints, team: Team) -> list[Trained]:
         parts, homes = self.job.tasks.partition(_PART)
@@ -122,41 +129,20 @@ class _Runner:
             step = max(1, _STACK // len(block.rows))
             for at in range(0, len(tasks), step):
                 stack = self.job.tasks.stack(np.asarray(tasks[at : at + step]))
-                results.append(self._learn(stack, (block.K, places[stack.rows]), team))
+                results.append(self._learn(stack, Gram(block.K, places[stack.rows]), team))
         return results
 
     def _solve(
-        self,
-        stack: Stack,
-        problem: Problem,
-        gram: tuple[Floats, Ints] | None,
-        settings: Settings,
-        team: Team,
-        start: Start | None = None,
+        self, stack: Stack, problem: Problem, gram: Gram | None, settings: Settings, team: Team, start: Start | None
     ) -> Solutions:
         """Solve a stack on its Gram matrix if it has one, and otherwise its one task by the general solver."""
         operator = self.job.operator
-        if gram is None:
-            whole = len(stack.rows) == len(operator.reach)
-            return solve(
-                operator if whole else Subset(operator, stack.rows), problem, settings, self.monitor, team, start
-            )
-        out = attempt_batch(*gram, stack.starts, problem, start, self.monitor, team)
-        for k in (~(out.gaps < out.targets)).nonzero()[0]:
-            rows = slice(stack.starts[k], stack.starts[k + 1])
-            own = problem._replace(
-                p=problem.p[rows], lo=problem.lo[rows], hi=problem.hi[rows], totals=problem.totals[k : k + 1]
-            )
-            begin = Start(np.nan_to_num(out.beta[rows], posinf=0, neginf=0), steps=int(out.steps[k]))
-            solved = solve(
-                Subset(operator, stack.rows[rows]), own, settings._replace(single=False), self.monitor, team, begin
-            )
-            out.beta[rows], out.g[rows] = solved.beta, solved.g
-            for field, value in zip(out[3:], solved[3:], strict=True):
-                field[k] = value[0]
-        return out
+        if gram is not None:
+            return solve_batch(operator, stack.rows, gram, stack.starts, problem, settings, self.monitor, team, start)
+        whole = len(stack.rows) == len(operator.reach)
+        return solve(operator if whole else Subset(operator, stack.rows), problem, settings, self.monitor, team, start)
 
-    def _learn(self, stack: Stack, gram: tuple[Floats, Ints] | None, team: Team) -> Trained:
+    def _learn(self, stack: Stack, gram: Gram | None, team: Team) -> Trained:
         job, formulation = self.job, self.job.formulation
         weights = job.weights[stack.rows]
         problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
@@ -172,13 +158,7 @@ class _Runner:
 
         sigmoids = np.empty((len(units), 0))
         if job.folds is not None:
-            scores = self._scores(stack, problem, solved)
-            folds, start = job.folds[stack.rows], Start(solved.beta, problem.p - solved.g, solved.doubt)
-            for fold in range(FOLDS):
-                if (held := folds == fold).any():
-                    rest = formulation.pose(stack.y, weights * ~held, stack.starts, max(job.tol, _FOLD_TOL))
-                    refit = self._solve(stack, rest, gram, settings._replace(certify=False), team, start)
-                    scores[held] = self._scores(stack, rest, refit)[held]
+            scores = self._held_out_scores(stack, problem, solved, gram, job.folds[stack.rows], team)
             sigmoids = fit_sigmoids(scores, stack.y, weights, stack.starts)
 
         coefficients = solved.beta.sum(axis=1) / stack.each(units)
@@ -202,7 +182,41 @@ class _Runner:
             sigmoids,
         )
 
-    def _scores(self, stack: Stack, problem: Problem, solved: Solutions) -> Floats:
-        formulation = self.job.formulation
-        intercepts = formulation.intercept(solved.levels, solved.targets)
-        return (problem.p - solved.g + stack.each(intercepts)) / stack.each(formulation.unit(solved.levels))
+    def _held_out_scores(
+        self, stack: Stack, problem: Problem, solved: Solutions, gram: Gram | None, folds: Ints, team: Team
+    ) -> Floats:
+        """Each row's score from a model that left its fold out, and that started from the full model."""
+        job, formulation, weights = self.job, self.job.formulation, self.job.weights[stack.rows]
+        settings, sums = self.settings._replace(certify=False), problem.p - solved.g
+
+        def scores_of(solved: Solutions, sums: Floats, rows: Any) -> Floats:
+            intercepts, units = formulation.intercept(solved.levels, solved.targets), formulation.unit(solved.levels)
+            return (sums + stack.each(intercepts)[rows]) / stack.each(units)[rows]
+
+        scores = scores_of(solved, sums, slice(None))
+        if gram is None:
+            # Leaving a fold out moves the margin too little to reach the rows that are far outside it.
+            count = min(len(scores), 2 * np.count_nonzero(solved.beta) + 2000)
+            near = np.sort(np.argpartition(stack.y * scores, count - 1)[:count])
+            near = np.union1d(near, solved.beta.nonzero()[0])
+            operator, start = (
+                Subset(job.operator, stack.rows[near]),
+                Start(solved.beta[near], sums[near], solved.doubt[near]),
+            )
+        for fold in range(FOLDS):
+            if not len(held := np.flatnonzero(folds == fold)):
+                continue
+            rest = formulation.pose(stack.y, weights * (folds != fold), stack.starts, max(job.tol, _FOLD_TOL))
+            if gram is None:
+                rest = rest._replace(p=rest.p[near], lo=rest.lo[near], hi=rest.hi[near])
+                refit = solve(operator, rest, settings, self.monitor, team, start)
+                change = (refit.beta - start.beta).sum(axis=1)
+                moved = change.nonzero()[0]
+                shift = job.operator.times(
+                    stack.rows[held], stack.rows[near[moved]], change[moved], operator.dtype, team
+                )
+                scores[held] = scores_of(refit, sums[held] + shift.values, held)
+            else:
+                refit = self._solve(stack, rest, gram, settings._replace(whole_gradient=True), team, Start(solved.beta))
+                scores[held] = scores_of(refit, (rest.p - refit.g)[held], held)
+        return scores

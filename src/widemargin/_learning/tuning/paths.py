@@ -9,10 +9,8 @@ from widemargin._compute.threads import Team
 from widemargin._kernels.operator import Operator
 from widemargin._learning.warm_start import stretch
 from widemargin._solvers.dual.decomposition import Settings, solve
-from widemargin._solvers.dual.optimality import LEVEL
 from widemargin._solvers.dual.problem import Problem, Start, Variables
-from widemargin._solvers.dual.smo import room_for
-from widemargin._solvers.dual.stored import EASY_WORK, solve_stored
+from widemargin._solvers.dual.stored import EASY_WORK, Means, solve_stored
 from widemargin._solvers.monitor import Monitor
 
 
@@ -51,10 +49,10 @@ class Path:
             solved = solve(kernel, problem._replace(lo=lo, hi=hi), settings, monitor, team, start)
             beta, g, level = solved.beta, solved.g, solved.levels[0, 0]
         else:
-            room = room_for(len(g), 1, problem.epsilon, kernel.dtype)
-            state = Variables(g, beta, lo, hi, problem.epsilon)
-            solve_stored(kernel, state, problem.tolerance, monitor.max_iter, room, monitor, team, EASY_WORK // 10)
-            level = room.summary[0, LEVEL]
+            means = Means(monitor, team, EASY_WORK // 20, settings.cache_bytes)
+            level = solve_stored(
+                kernel, Variables(g, beta, lo, hi, problem.epsilon), problem.tolerance, monitor.max_iter, means
+            ).level
         self._beta, self._g, self._C = beta, g, C
         places = (beta[:, 0] != 0).nonzero()[0]
         coefficients = beta[places, 0]

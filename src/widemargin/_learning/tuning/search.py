@@ -19,7 +19,7 @@ from widemargin._learning.tuning.dataset import Dataset
 from widemargin._learning.tuning.validation import Line, Point, Validation, Walk
 from widemargin._solvers.monitor import Monitor
 
-_FIRST_SAMPLE = 2000
+_SMALLEST_SAMPLE = 500
 _DEAREST_PASS = 1.2e8  # nanoseconds for rows x support vectors kernel values; larger samples are not searched
 _C_RANGE = 4.0**-5, 4.0**10  # as multiples of the natural C
 
@@ -38,6 +38,9 @@ class Space(NamedTuple):
         return self.Cs is not None and self.epsilons is not None and (self.gammas is not None or linear)
 
 
+Move = Callable[[Point, float], tuple[Line, float]]  # where to try next, from a point and a factor
+
+
 class Outcome(NamedTuple):
     points: list[Point]
     best: Point
@@ -46,6 +49,11 @@ class Outcome(NamedTuple):
 
 def _standard_error(point: Point) -> float:
     return float(point.scores.std() / math.sqrt(len(point.scores)))
+
+
+def _rivals(point: Point, top: Point) -> bool:
+    """Whether the point trails by so little that the simpler model should win."""
+    return point.score >= top.score - _standard_error(top) / 4 - 1e-12
 
 
 class Search:
@@ -84,7 +92,7 @@ class Search:
     def _record(self, points: list[Point]) -> None:
         self._points.update(((point.line, point.C), point) for point in points)
         if points:
-            every = list(self._points.values())
+            self._scored_on, every = self._validation, list(self._points.values())
             best = max(every, key=lambda point: (point.rows, point.score))
             self._monitor.show(candidates=len(every), rows=best.rows, best=best.score)
             if self._validation.calibrated:  # only the leaders' held-out scores are worth their memory
@@ -99,12 +107,11 @@ class Search:
         tied = [point for point in points if point.score >= top.score - 1e-12]
         if self._space.is_grid:
             return min(tied, key=lambda point: (point.C, point.line.epsilon, point.line.kernel.gamma))
-        linear = [point for point in points if point.line.kernel.name == "linear"]
-        close = [point for point in linear if point.score >= top.score - _standard_error(top) / 4 - 1e-12]
+        close = [point for point in points if point.line.kernel.name == "linear" and _rivals(point, top)]
         return max(close or tied, key=lambda point: (round(point.score, 12), -point.supports.sum(), -point.C))
 
     def _sigmoids(self, best: Point) -> Floats | None:
-        validation = self._stages.get(best.rows, self._validation) if not self._space.is_grid else self._validation
+        validation = self._scored_on
         if not validation.calibrated:
             return None
         if best.held_out is None:
@@ -113,34 +120,29 @@ class Search:
         return validation.sigmoids(best.held_out or [])
 
     def _explore(self, data: Dataset, seed: int) -> tuple[Line, float]:
-        """Search ever larger samples, each around the last one's best. Return the candidate tried first."""
-        size, total = max(_FIRST_SAMPLE, 150 * data.classes), len(data.y)
+        """Search samples that grow fourfold, each around the last one's best. Return the candidate tried first."""
+        self._rows = len(data.y)
+        sizes = [self._rows]
+        while sizes[0] // 4 >= max(_SMALLEST_SAMPLE, 30 * data.classes):
+            sizes.insert(0, sizes[0] // 4)
         leaders: list[tuple[Line, float]] = []
-        self._stages: dict[int, Validation] = {}
-        while True:
-            sample = data.sample(total if total < 2 * size else size, seed)
-            self._validation = self._stages[len(sample.y)] = self._validate(sample, self._monitor.silent())
-            coarse = not leaders
+        for size in sizes:
+            sample, coarse = data.sample(size, seed), size == sizes[0]
+            self._validation = self._validate(sample, self._monitor.silent())
             if coarse:
                 leaders = [self._natural(sample, kernel) for kernel in self._space.kernels]
                 self._natural_C = {line.kernel.name: C for line, C in leaders}
                 first = leaders[0]
             bests = [best for line, C in leaders if (best := self._tune(line, C, coarse))]
-            if not bests or sample is data or self._monitor.expired:
-                return first
+            if not bests or self._monitor.expired:
+                break
             top = max(bests, key=lambda point: point.score)
             # A linear model that trails on a sample only falls further behind.
-            hopeful = [
-                point
-                for point in bests
-                if point.line.kernel.name != "linear" or point.score >= top.score - _standard_error(top)
-            ]
-            leaders = [(point.line, point.C / 4) for point in hopeful]
-            size *= 4
-            growth = (total if total < 2 * size else size) / len(sample.y)
-            supports = max(point.supports.mean() for point in hopeful)
-            if growth**2 * len(sample.y) * supports * self._validation.cost > _DEAREST_PASS:
-                return first
+            bests = [point for point in bests if point.line.kernel.name != "linear" or _rivals(point, top)]
+            leaders = [(point.line, point.C / 4) for point in bests]
+            if 16 * size * max(point.supports.mean() for point in bests) * self._validation.cost > _DEAREST_PASS:
+                break
+        return first
 
     def _natural(self, data: Dataset, kernel: Kernel) -> tuple[Line, float]:
         """Where to start: a kernel as wide as the data, and a C at which one row's pull is about one margin."""
@@ -154,65 +156,46 @@ class Search:
 
     def _tune(self, line: Line, C: float, coarse: bool) -> Point | None:
         """The best point for this kind of kernel: over gamma first, then over epsilon."""
-        space = self._space
-        if space.epsilons and line.epsilon not in space.epsilons:
-            line = line._replace(epsilon=min(space.epsilons, key=lambda epsilon: abs(epsilon - line.epsilon)))
-
-        def with_gamma(line: Line, gamma: float) -> Line:
-            return line._replace(kernel=replace(line.kernel, gamma=gamma))
-
-        if line.kernel.name == "linear" or (space.gammas and not coarse):
-            best = self._climb(line, C)
-        elif space.gammas:
-            best = _higher(*(self._climb(with_gamma(line, gamma), C) for gamma in space.gammas))
+        gammas, epsilons = self._space.gammas, self._space.epsilons
+        if epsilons:
+            line = line._replace(epsilon=min(epsilons, key=lambda epsilon: abs(epsilon - line.epsilon)))
+        if line.kernel.name == "linear" or (gammas and not coarse):
+            best = self._climb(line, C, downwards=True)
+        elif gammas:
+            best = _higher(*(self._climb(_with_gamma(line, gamma), C, downwards=True) for gamma in gammas))
         else:
-            best = self._climb(line, C)
-            for step in (4, 2) if coarse else (2,):
-                best = self._slide(
-                    best,
-                    lambda point, factor: (
-                        with_gamma(point.line, point.line.kernel.gamma * factor),
-                        point.C / max(4 * factor, 2),
-                    ),
-                    step,
-                    once=coarse and step == 2,
-                )
+            best = self._slide(self._climb(line, C, downwards=coarse), _scale_gamma, 4 if coarse else 2, coarse)
         if best is None or self._validation.data.classes:
             return best
-        if space.epsilons:
-            return _higher(
-                best, *(self._climb(best.line._replace(epsilon=epsilon), best.C / 4) for epsilon in space.epsilons)
-            )
-        return self._slide(
-            best,
-            lambda point, factor: (point.line._replace(epsilon=point.line.epsilon * factor), point.C / 4),
-            4,
-            once=not coarse,
-        )
+        if epsilons:
+            return _higher(best, *(self._climb(best.line._replace(epsilon=value), best.C / 4) for value in epsilons))
+        return self._slide(best, _scale_epsilon, 4 if coarse else 2, coarse=False)
 
-    def _slide(
-        self, best: Point | None, move: Callable[[Point, float], tuple[Line, float]], step: float, once: bool
-    ) -> Point | None:
+    def _slide(self, start: Point | None, move: Move, step: float, coarse: bool) -> Point | None:
         """Multiply a parameter by ``step`` for as long as that helps, or failing that divide it."""
-        start = best
+        if start is None:
+            return None
+        best = start
         for factor in (step, 1 / step):
             last, idle = start, 0
-            for _ in range(1 if once else 8):
-                if best is None or last is None or (point := self._climb(*move(last, factor))) is None:
+            for _ in range(8):
+                if (point := self._climb(*move(last, factor))) is None:
                     return best
-                idle = 0 if point.score > best.score else idle + 1
-                best = _higher(best, point)
-                # Where no kernel so far can follow the data, scores are flat: only a rising loss means "too far".
-                flat = factor > 1 and step > 2 and idle < 4 and 0.5 * self._worst_loss < point.loss < 1.01 * last.loss
-                if idle and not flat:
+                # More rows favour a narrower kernel, so a sample must make a clear case for a wider one.
+                doubt = _standard_error(best) / 2 if factor < 1 and best.rows < self._rows else 0.0
+                idle = 0 if point.score > best.score + doubt else idle + 1
+                best = best if idle else point
+                # While no kernel can follow the data the scores are flat, and only a rising loss means "too far".
+                worst = max(other.loss for other in self._points.values())
+                if idle and not (coarse and factor > 1 and idle < 4 and 0.8 * worst < point.loss < 1.01 * last.loss):
                     break
                 last = point
             if best is not start:
                 break
         return best
 
-    def _climb(self, line: Line, C: float) -> Point | None:
-        """The best point on a line, walking C up from here, and down if this proves too high."""
+    def _climb(self, line: Line, C: float, downwards: bool = False) -> Point | None:
+        """The best point on a line, walking C up from here, and ``downwards`` too if this proves too high."""
         validation, rows = self._validation, len(self._validation.data.y)
         points = [point for point in self._points.values() if point.line == line and point.rows == rows]
         if points or self._monitor.expired:
@@ -227,28 +210,40 @@ class Search:
         while highest >= C and (new := walk.advance([C], self._team)):
             self._record(new)
             points += new
-            point, earlier = new[0], points[:-1]
-            if not point.bounded or (earlier and not self._improves(point, earlier)):
+            if not new[0].bounded or (len(points) > 1 and not self._improves(new[0], points[:-1])):
                 break
             C *= 4
         while len(points) > 1 and points[0].score > max(point.score for point in points[1:]) and lowest < points[0].C:
+            if not (downwards or points[0].score >= self._leader(rows)):
+                break
             self._record(new := Walk(validation, line).advance([points[0].C / 4], self._team))
             if not new:
                 break
             points = new + points
         return _higher(*points)
 
+    def _leader(self, rows: int) -> float:
+        return max(point.score for point in self._points.values() if point.rows == rows)
+
     def _improves(self, point: Point, earlier: list[Point]) -> bool:
         gain = point.score - max(other.score for other in earlier)
         if gain <= 0 and point.loss > 0.99 * min(other.loss for other in earlier):
             return False
         # Gains shrink as C grows, so a point that trails by several of its own is not going to catch up.
-        leader = max(other.score for other in self._points.values() if other.rows == point.rows)
-        return len(earlier) < 2 or leader - point.score <= 3 * max(gain, 0) + _standard_error(point)
+        return gain == 0 or self._leader(point.rows) - point.score <= 2 * max(gain, 0) + _standard_error(point)
 
-    @property
-    def _worst_loss(self) -> float:
-        return max(point.loss for point in self._points.values())
+
+def _with_gamma(line: Line, gamma: float) -> Line:
+    return line._replace(kernel=replace(line.kernel, gamma=gamma))
+
+
+def _scale_gamma(point: Point, factor: float) -> tuple[Line, float]:
+    """Along the ridge the best C falls as gamma rises. The climb starts a step below that."""
+    return _with_gamma(point.line, point.line.kernel.gamma * factor), point.C / (1 if factor < 1 else factor**2)
+
+
+def _scale_epsilon(point: Point, factor: float) -> tuple[Line, float]:
+    return point.line._replace(epsilon=point.line.epsilon * factor), point.C / 4
 
 
 def _higher(*points: Point | None) -> Point | None:

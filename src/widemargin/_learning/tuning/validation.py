@@ -115,7 +115,8 @@ class Validation:
         self.most_stored = max(256, min(capacity(budget, DOUBLE), count if self.cost > COSTLY else _MOST_STORED))
         stored = self.tasks.sizes[self.tasks.sizes <= self.most_stored].max(initial=256)
         self.lanes = int(np.clip(budget // (8 * stored**2), 1, team.size))
-        self.settings = settings._replace(cache_bytes=budget / team.size, certify=False, whole_gradient=True)
+        budget -= self.lanes * 8 * stored**2
+        self.settings = settings._replace(cache_bytes=max(budget / team.size, 8e6), certify=False, whole_gradient=True)
         self._scratch, self._local = Scratch(int(8 * (stored + 48) ** 2)), threading.local()
         self._products: Floats | None = None
 

@@ -1,14 +1,17 @@
-"""Solve many small problems on subsets of one float64 Gram matrix, with no Python between them.
+"""Solve many small problems on subsets of one stored Gram matrix, with no Python between them.
 
-The problems are stacked: problem k has the entries from ``starts[k]`` to ``starts[k + 1]`` of each per-row array,
-and ``members`` gives those entries' rows in the Gram matrix.
+The problems are stacked: problem k has the entries from ``starts[k]`` to ``starts[k + 1]`` of each per-row array.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
+from widemargin._kernels.operator import DOUBLE, Operator, Subset
+from widemargin._solvers.dual.decomposition import AIM, Settings, solve
 from widemargin._solvers.dual.optimality import LEVEL, assess, make_feasible
 from widemargin._solvers.dual.problem import Problem, Solutions, Start, Variables
 from widemargin._solvers.dual.smo import Room, descend, gather, padded, room_for, subtract_row
@@ -16,6 +19,13 @@ from widemargin._solvers.dual.stored import EASY_WORK
 from widemargin._solvers.monitor import Monitor
 
 _matrices = Scratch()
+
+
+class Gram(NamedTuple):
+    """A float32 matrix must hold exactly one problem's rows, in order."""
+
+    K: Floats
+    places: Ints  # of the stacked entries' rows in K; empty if K holds just one problem's
 
 
 @inner
@@ -34,57 +44,91 @@ def _set_gradient(K: Floats, stride: int, p: Floats, state: Variables) -> None:
 def _attempt(
     gram: Floats,
     stride: int,
-    members: Ints,
+    places: Ints,
     starts: Ints,
     stack: Problem,
     first: int,
     last: int,
     limit: int,
-    K: Floats,
+    spare: Floats,
     room: Room,
     out: Solutions,
 ) -> None:
     for k in range(first, last):
-        rows = slice(starts[k], starts[k + 1])
-        state = Variables(out.g[rows], out.beta[rows], stack.lo[rows], stack.hi[rows], stack.epsilon)
-        width, every = padded(len(state.g)), room.every[: len(state.g)]
-        gather(gram, stride, members[rows], K, width)
+        a, b = starts[k], starts[k + 1]
+        state = Variables(out.g[a:b], out.beta[a:b], stack.lo[a:b], stack.hi[a:b], stack.epsilon)
+        K, width, every = gram, stride, room.every[: b - a]
+        if len(places):
+            K, width = spare, padded(b - a)
+            gather(gram, stride, places[a:b], K, width)
         make_feasible(state, stack.totals[k], every)
-        _set_gradient(K, width, stack.p[rows], state)
+        _set_gradient(K, width, stack.p[a:b], state)
         out.steps[k] = descend(K, width, state, stack.tolerance, limit, np.int64(EASY_WORK), room)[0]
-        _set_gradient(K, width, stack.p[rows], state)  # afresh, without the steps' rounding
+        _set_gradient(K, width, stack.p[a:b], state)  # afresh, without the steps' rounding
         gap, out.targets[k] = assess(state, every, stack.tolerance, room.summary)
         out.gaps[k] = 0.0 if gap < 0 else gap
         for group in range(len(room.summary)):
             out.levels[k, group] = room.summary[group, LEVEL]
 
 
-def attempt_batch(
-    gram: Floats, members: Ints, starts: Ints, stack: Problem, start: Start | None, monitor: Monitor, team: Team
+def solve_batch(
+    operator: Operator,
+    rows: Ints,
+    gram: Gram,
+    starts: Ints,
+    stack: Problem,
+    settings: Settings,
+    monitor: Monitor,
+    team: Team,
+    start: Start | None,
 ) -> Solutions:
-    """A problem whose gap is not below its target is left for the general solver, whatever its status says."""
-    count, groups = stack.totals.shape
+    """``rows`` gives the stacked entries' rows of the operator. Plain SMO leaves hard problems to the general solver."""
+    (count, groups), K = stack.totals.shape, gram.K
     size = int((starts[1:] - starts[:-1]).max())
+    beta = np.zeros(stack.lo.shape) if start is None else np.clip(start.beta, stack.lo, stack.hi)
+    steps, statuses = np.zeros((2, count), np.int64)
+    gaps, targets = np.empty((2, count))
     out = Solutions(
-        np.zeros(stack.lo.shape) if start is None else np.clip(start.beta, stack.lo, stack.hi),
-        np.empty(len(members)),
-        np.zeros(len(members)),
-        np.empty((count, groups)),
-        np.empty(count),
-        np.empty(count),
-        np.empty(count, np.int64),
-        np.zeros(count, np.int64),
+        beta, np.empty(len(rows)), np.zeros(len(rows)), np.empty((count, groups)), gaps, targets, steps, statuses
     )
+    rough = K.dtype != DOUBLE and settings.certify
+    aimed = stack._replace(tolerance=stack.tolerance._replace(tol=AIM * stack.tolerance.tol)) if rough else stack
 
     def some(first: int, last: int) -> None:
-        K = _matrices.take(size * round_up(size, 16), gram.dtype)
-        room = room_for(size, groups, stack.epsilon, gram.dtype)
+        spare = _matrices.take(size * round_up(size, 16) if len(gram.places) else 0, K.dtype)
+        room = room_for(size, groups, K.dtype)
         for at in range(first, last, 32):  # even the hardest 32 end within a fraction of a second
             team.check()
             limit = 0 if monitor.expired else monitor.max_iter
             _attempt(
-                gram.reshape(-1), gram.shape[1], members, starts, stack, at, min(last, at + 32), limit, K, room, out
+                K.reshape(-1), K.shape[1], gram.places, starts, aimed, at, min(last, at + 32), limit, spare, room, out
             )
 
     team.split(some, count, size * size + 100 * size)
+    if rough and gaps[0] < targets[0]:
+        _measure(operator, rows, stack, out, team)
+
+    for k in (~(gaps < targets)).nonzero()[0]:
+        own = slice(starts[k], starts[k + 1])
+        problem = stack._replace(p=stack.p[own], lo=stack.lo[own], hi=stack.hi[own], totals=stack.totals[k : k + 1])
+        usable = np.abs(beta[own]).max() < 1e100  # a hard margin that does not exist sends them far
+        begin = Start(beta[own] if usable else np.zeros(problem.lo.shape), steps=int(steps[k]))
+        solved = solve(
+            Subset(operator, rows[own]), problem, settings._replace(single=K.dtype != DOUBLE), monitor, team, begin
+        )
+        for at, (field, value) in enumerate(zip(out, solved, strict=True)):
+            field[own if at < 3 else slice(k, k + 1)] = value
     return out
+
+
+def _measure(operator: Operator, rows: Ints, problem: Problem, out: Solutions, team: Team) -> None:
+    """Replace a single problem's gradient, gap and levels with their float64 values."""
+    coefficients = out.beta.sum(axis=1)
+    support = coefficients.nonzero()[0]
+    out.g[:] = problem.p - operator.times(rows, rows[support], coefficients[support], DOUBLE, team).values
+    state, summary = (
+        Variables(out.g, out.beta, problem.lo, problem.hi, problem.epsilon),
+        np.empty((out.beta.shape[1], 4)),
+    )
+    gap, out.targets[0] = assess(state, np.arange(len(rows)), problem.tolerance, summary)
+    out.gaps[0], out.levels[0] = max(gap, 0.0), summary[:, LEVEL]

@@ -11,7 +11,7 @@ from widemargin._compute.threads import Team
 from widemargin._kernels.operator import COSTLY, Operator
 from widemargin._solvers.dual.smo import gather
 
-_STRIP = 256
+_STRIP = 640  # columns computed at a time: wider ones waste more beyond the diagonal, narrower ones more set-up
 _blocks = Scratch()
 
 
@@ -62,7 +62,7 @@ class Block:
             self._memory = aligned(self._largest, self.dtype)  # only the pages that get used cost anything
             self._memory[: old.size] = old.reshape(-1)
         self.K = K = self._memory[: size * stride].reshape(size, stride)
-        if not self.keeps or (size <= _STRIP and not len(kept)):
+        if not self.keeps or (size <= 256 and not len(kept)):
             self._operator.fill(K, 0, rows, rows, team)
         else:
             if 0 < len(kept) < len(old) or (len(kept) and stride < old.shape[1]):
@@ -75,7 +75,7 @@ class Block:
     def _extend(self, known: int, team: Team) -> None:
         """Compute the new columns down to the diagonal; symmetry gives the rest."""
         K, rows = self.K, self.rows
-        side = _STRIP * (1 + len(rows) // 3000)
+        side = round_up(-(-(len(rows) - known) // (1 + (len(rows) - known) // _STRIP)), 128) or 1
         strips = [(first, min(first + side, len(rows))) for first in range(known, len(rows), side)]
         for first, last in strips:
             self._operator.fill(K, first, rows[:last], rows[first:last], team)

@@ -4,10 +4,11 @@ It works on float32 kernel values while they serve, and ends only when the gap h
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin._compute.arrays import SCRATCH_BYTES
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator
 from widemargin._solvers.dual.block import Block, capacity
@@ -15,12 +16,11 @@ from widemargin._solvers.dual.optimality import LEVEL
 from widemargin._solvers.dual.problem import Problem, Solutions, Start, Tolerance
 from widemargin._solvers.dual.selection import Selector
 from widemargin._solvers.dual.shard import Shard
-from widemargin._solvers.dual.smo import room_for
-from widemargin._solvers.dual.stored import EASY_WORK, solve_stored
+from widemargin._solvers.dual.stored import EASY_WORK, Means, solve_stored
 from widemargin._solvers.monitor import Monitor, Status
 
 _SINGLE_GAP = 2e-5  # smaller gaps are left to float64
-_AIM = 0.85  # of the target: what is left absorbs float32's error
+AIM = 0.85  # of the target: what is left absorbs float32's error
 
 
 class Settings(NamedTuple):
@@ -31,11 +31,14 @@ class Settings(NamedTuple):
     whole_gradient: bool = False  # return every row's gradient up to date
 
 
+def first_precision(operator: Operator, tol: float, settings: Settings) -> np.dtype[Any]:
+    return operator.dtype if settings.single and tol > _SINGLE_GAP else DOUBLE
+
+
 def solve(
     operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team, start: Start | None = None
 ) -> Solutions:
-    single = settings.single and problem.tolerance.tol > _SINGLE_GAP
-    shard = Shard(operator, problem, start, operator.dtype if single else DOUBLE, team)
+    shard = Shard(operator, problem, start, first_precision(operator, problem.tolerance.tol, settings), team)
     solver = Solver(shard, settings, monitor, team, steps=0 if start is None else start.steps)
     facts = solver.run()
     if settings.whole_gradient:
@@ -96,7 +99,7 @@ class Solver:
         while True:
             gap, target = shard.assess()
             monitor.show(gap=max(gap, 0.0), steps=self._steps, active=shard.active_count)
-            aim = max(_AIM * target, self._floor)
+            aim = max(AIM * target, self._floor)
             if not gap >= aim:
                 return None
             if (status := monitor.limit(self._steps)) is not None:
@@ -114,10 +117,9 @@ class Solver:
         whole = selector.load_next(block, gap, self._team)
         tolerance = Tolerance(0.9 * aim if whole else max(0.6 * aim, gap / (20 if block.keeps else 10)))
         state = shard.variables(block.rows)
-        room = room_for(len(block.rows), len(shard.summary), state.epsilon, block.dtype)
         patience = EASY_WORK * (1 if block.dtype == DOUBLE else 10)  # a change of precision has its own costs
         limit = monitor.max_iter - self._steps
-        effort = solve_stored(block.K, state, tolerance, limit, room, monitor, self._team, patience)
+        effort = solve_stored(block.K, state, tolerance, limit, Means(monitor, self._team, patience, SCRATCH_BYTES))
         self._steps += effort.steps
         selector.work += effort.work
         selector.hard |= effort.hard

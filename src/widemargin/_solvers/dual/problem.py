@@ -45,6 +45,12 @@ class Variables(NamedTuple):
     hi: Floats
     epsilon: float
 
+    def of(self, rows: Ints) -> "Variables":
+        """A copy of these rows' part."""
+        return Variables(
+            self.g[rows], self.beta.take(rows, 0), self.lo.take(rows, 0), self.hi.take(rows, 0), self.epsilon
+        )
+
 
 class Start(NamedTuple):
     """A point to start from, which need not be feasible, with K c where that is known (NaN elsewhere)."""

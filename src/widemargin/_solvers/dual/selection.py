@@ -29,7 +29,7 @@ class Selector:
         # A larger block is worth its values and its memory once the solve has cost enough in comparison.
         spent = (shard.values * cost + self.work * 0.2) / (1 + cost / 2)
         if block.keeps:
-            size = max(math.sqrt(2 * spent), min(2048, max(512, shard.active_count / 8)))
+            size = max(math.sqrt(2 * spent), 1.3 * free + 256, min(2048, max(512, shard.active_count / 8)))
         else:
             size = max(min(math.sqrt(spent / 60), 2 * free), min(2048, max(1024, 2 * free, shard.active_count / 12)))
         return min(block.most, int(max(size, 3 * free if self.hard else 0)))
@@ -39,7 +39,8 @@ class Selector:
         shard, size = self._shard, self._size(block)
         shrink = None
         if self._shrinking and shard.values:
-            shrink = Shrink(gap / 4, gap / 50 if block.keeps and self._rounds else gap / 4)
+            formed = shard.summary[:, FREE].sum() > 20  # the levels mean something
+            shrink = Shrink(gap / 4, gap / 50 if block.keeps and formed else gap / 4)
         self._rounds, self._widest_gap = self._rounds + 1, max(self._widest_gap, gap)
         survey = shard.survey(block.rows, shrink)
         kept = np.flatnonzero(survey.active)

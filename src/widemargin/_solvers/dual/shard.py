@@ -154,8 +154,7 @@ class Shard:
         return self._active[places[np.diff(places, prepend=-1) > 0]]
 
     def variables(self, rows: Ints) -> Variables:
-        g, beta, lo, hi, epsilon = self.state
-        return Variables(g[rows], beta.take(rows, 0), lo.take(rows, 0), hi.take(rows, 0), epsilon)
+        return self.state.of(rows)
 
     def move(self, rows: Ints, solved: Variables, steps: int, trust: bool) -> None:
         """Take a block's variables after ``steps`` steps, and with ``trust`` its gradients too."""

@@ -12,31 +12,23 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import fma, iota, lanes, largest, load, maximum, splat, store, where_greater
-from widemargin._solvers.dual.optimality import BOTTOM, LEVEL, TOP, assess, ends, slopes
+from widemargin._solvers.dual.optimality import LEVEL, assess, ends, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
 
 STEP_OVERHEAD = 400  # work is counted in matrix entries scanned; a step's scalar part is worth this many
-_LARGEST_PART = 1024
-_rooms = Scratch()
+_vectors = Scratch()
 
 
 class Room(NamedTuple):
-    """Scratch for ``descend``: the scan's vectors, and a compact copy of the rows still in play."""
+    """Scratch for ``descend``."""
 
     vectors: Floats
-    matrix: Floats
-    part: Variables
-    live: Ints
     every: Ints
     summary: Floats
 
 
-def room_for(size: int, groups: int, epsilon: float, dtype: np.dtype[Any]) -> Room:
-    width, part = round_up(size, 16), round_up(min(size // 2, _LARGEST_PART), 16)
-    memory = _rooms.take(6 * width + part * part, dtype)
-    variables = Variables(np.empty(part), *np.empty((3, part, groups)), epsilon)  # type: ignore[call-arg]
-    live = np.empty(size, np.int64)
-    return Room(memory[: 6 * width], memory[6 * width :], variables, live, np.arange(size), np.empty((groups, 4)))
+def room_for(size: int, groups: int, dtype: np.dtype[Any]) -> Room:
+    return Room(_vectors.take(6 * round_up(size, 16), dtype), np.arange(size), np.empty((groups, 4)))
 
 
 @inner
@@ -136,59 +128,19 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
         group = groups - 1 - group
 
 
-@inner
-def _list_live(state: Variables, summary: Floats, live: Ints) -> int:
-    """List the rows that are in some violating pair."""
-    count = 0
-    for i in range(len(state.g)):
-        wanted = False
-        for group in range(len(summary)):
-            up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
-            wanted |= (state.g[i] + up >= summary[group, BOTTOM]) | (state.g[i] + down <= summary[group, TOP])
-        live[count] = i
-        count += wanted
-    return count
-
-
 @jit
 def descend(
     K: Floats, stride: int, state: Variables, tolerance: Tolerance, limit: int, budget: int, room: Room
 ) -> tuple[int, int, float, float]:
-    """Step until the tolerance, ``limit`` steps or about ``budget`` work. Return (steps, work, gap, target).
-
-    Once few rows are still in play, the steps run on a compact copy of them, and the rest catch up afterwards.
-    """
-    size, part = len(state.g), room.part
-    steps = work = 0
+    """Step until the tolerance, ``limit`` steps or about ``budget`` work. Return (steps, work, gap, target)."""
+    size, steps, taken = len(state.g), 0, 1
+    allowed = min(limit, budget // (size + STEP_OVERHEAD) + 1)
     while True:
         gap, target = assess(state, room.every[:size], tolerance, room.summary)
-        if not gap >= target or steps >= limit or work >= budget:
-            return steps, work, gap, target
-        count = _list_live(state, room.summary, room.live)
-        compact = 2 * count <= size and count <= len(part.g) and count * count <= work
-        width = count if compact else size
-        allowed = (budget - work) // (width + STEP_OVERHEAD) + 1
-        allowed = min(min(allowed, limit - steps), 20 * count + 200 if compact else size // 4 + 100)
-        if compact:
-            gather(K, stride, room.live[:count], room.matrix, padded(count))
-            for a in range(count):
-                i = room.live[a]
-                part.g[a] = state.g[i]
-                for group in range(len(room.summary)):
-                    part.beta[a, group] = state.beta[i, group]
-                    part.lo[a, group], part.hi[a, group] = state.lo[i, group], state.hi[i, group]
-            taken = _steps(room.matrix, padded(count), count, part, room, max(0.9 * target, 0.05 * gap), allowed)
-            for a in range(count):
-                i, moved = room.live[a], 0.0
-                for group in range(len(room.summary)):
-                    moved += part.beta[a, group] - state.beta[i, group]
-                    state.beta[i, group] = part.beta[a, group]
-                if moved:
-                    subtract_row(K, i * stride, moved, state.g)
-        else:
-            taken = _steps(K, stride, size, state, room, 0.98 * target, allowed)
-            for i in range(size):
-                state.g[i] += room.vectors[i]
-        steps, work = steps + taken, work + taken * (width + STEP_OVERHEAD)
-        if taken == 0:
-            return steps, work, gap, target
+        if not gap >= target or steps >= allowed or not taken:
+            return steps, steps * (size + STEP_OVERHEAD), gap, target
+        # A nu model's target moves with its levels, so it is looked at again each time the gap has fallen far.
+        taken = _steps(K, stride, size, state, room, max(0.98 * target, 1e-4 * gap), allowed - steps)
+        steps += taken
+        for i in range(size):
+            state.g[i] += room.vectors[i]
