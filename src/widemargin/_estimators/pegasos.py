@@ -60,7 +60,7 @@ class _Pegasos(LinearModel):
         return check_rows(self, X, fitting=fitting)
 
     def _training(self, X: Matrix, problem: _Problem, monitor: Monitor) -> StreamTraining:
-        epsilon = float(vars(self)["epsilon"]) if "epsilon" in vars(self) else None
+        epsilon = float(self.epsilon) if isinstance(self, PegasosRegressor) else None
         method = Pegasos(float(self.alpha), epsilon, bool(self.fit_intercept), self.half_life or math.inf)
         return StreamTraining(method, X, problem, monitor, Team(self.n_jobs))
 
@@ -77,7 +77,10 @@ class _Pegasos(LinearModel):
     def _partial_fit(self, X: Matrix, models: int, problem: _Problem) -> None:
         stream = vars(self).get("_stream") or empty_stream(models, X.shape[1])
         # A model that was loaded from a memory map is read-only.
-        stream = Stream(np.require(stream.vectors, np.float64, "CAW"), np.require(stream.numbers, np.float64, "CAW"))
+        stream = Stream(
+            np.require(stream.vectors, np.float64, ["C", "A", "W"]),
+            np.require(stream.numbers, np.float64, ["C", "A", "W"]),
+        )
         if (
             stream.vectors.shape != (models, 2, X.shape[1])
             or stream.numbers.shape != empty_stream(models, 0).numbers.shape

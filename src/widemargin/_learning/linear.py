@@ -106,5 +106,5 @@ def linear_scores(X: Matrix, coef: Matrix, intercept: Floats | float, team: Team
     if coef.shape[1] != X.shape[1]:
         raise ValueError(f"coef_ has {coef.shape[1]} features, but X has {X.shape[1]}.")
     scores = np.empty((len(coef), X.shape[0]))
-    Rows(X, False).score(np.require(coef, np.float64, "CAW"), scores, team)
+    Rows(X, False).score(np.require(coef, np.float64, ["C", "A", "W"]), scores, team)
     return np.add(scores.T, intercept, order="C")

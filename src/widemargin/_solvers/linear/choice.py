@@ -20,7 +20,7 @@ from widemargin._solvers.monitor import Monitor
 
 _LARGEST_SYSTEM = 4096  # unknowns in a matrix that is factorised: 128 MB
 # The work of Newton's method, in passes of coordinate descent over the rows.
-_CHEAP, _UNFACTORISED = 60, 150
+_CHEAP, _UNFACTORISED = 60, 600
 
 
 def _newton_passes(rows: Rows, models: int, smooth: bool) -> float:

@@ -69,6 +69,7 @@ def descend(
         return np.concatenate(parts), totals[0], totals[1]
 
     slack, work, rounds = math.inf, 0.0, 0
+    history: list[tuple[float, float]] = []
     while True:
         theta.reshape(ridge.shape)[:] = table[:, :models].T
         if rounds or theta.any():
@@ -76,7 +77,8 @@ def descend(
         sums = shard.tally()
         gap = ridge.relative_gap(shard, theta, sums)
         status = Status.CONVERGED if gap <= tol else monitor.limit(rounds)
-        if status is not None or work > passes:
+        history.append((work, gap))
+        if status is not None or work > passes or _work_ahead(history, tol) > passes:
             return status, gap, rounds
         monitor.show(step=rounds, gap=gap)
         active = sweep(weighted.copy(), slack, True)[0]
@@ -91,3 +93,11 @@ def descend(
             if met < goal:
                 break
         work, rounds = work + 1, rounds + 1
+
+
+def _work_ahead(history: list[tuple[float, float]], tol: float) -> float:
+    """The passes still needed, at the pace of the last three rounds. The history holds (passes, gap)."""
+    if len(history) < 5:
+        return 0.0
+    (before, was), (work, gap) = history[-4], history[-1]
+    return (work - before) * math.log(gap / tol) / math.log(was / gap) if gap < was else math.inf

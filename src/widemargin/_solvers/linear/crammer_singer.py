@@ -57,7 +57,7 @@ class MulticlassShard:
 
     def _sums(self, beta: Floats, moved: float = 0.0) -> Sums:
         arguments = self._state[_RESIDUAL], beta, self._labels, self.costs
-        return Sums(*added(self._team, _tally, self.rows.count, 2 * self.models, *arguments), 0.0, moved)
+        return Sums(*added(self._team, _tally, self.rows.count, 2 * self.models, *arguments))._replace(moved=moved)
 
     def _responses(self, sigma: float, step: float, commit: bool) -> Any:
         def piece(start: int, stop: int) -> Any:

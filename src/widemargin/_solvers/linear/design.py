@@ -35,7 +35,7 @@ class Design:
             if far.size and rows.intercept:
                 columns = (X[::stride] if stride > 1 else X)[:, far]
                 spread = np.ptp(columns if rows.dense else columns.toarray(), axis=0)
-                far = far[spread < 1e-2 * np.abs(first[far])]
+                far = far[spread < 1e-3 * np.abs(first[far])]
         if not (far.size and rows.intercept):
             return rows, None
         centre = np.zeros_like(first)

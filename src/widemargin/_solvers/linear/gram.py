@@ -5,6 +5,7 @@ used, because many of these run side by side, and its thread limit is one settin
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def factorise(matrix: Floats, size: int, team: Team) -> None:
 
 
 @inner
-def _add_products(total: Floats, panel: Floats, first: int, sign: float) -> None:
+def _add_products(total: Floats, panel: Floats, first: Any, sign: float) -> None:
     """``total += sign * panel' panel``, from row and column ``first`` on."""
     side = total.shape[1]
     for i in range(first, side, _TILE):

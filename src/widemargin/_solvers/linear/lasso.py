@@ -107,30 +107,46 @@ def _minimise_model(
     rows: Rows, curvatures: Floats, theta: Floats, pull: Floats, prices: Floats, monitor: Monitor, team: Team
 ) -> Floats:
     """The minimum of ``p'Hp / 2 - pull.p + prices.|theta + p|``, as ``theta + p``."""
-    size, hessian = len(theta), None
-    if size <= _LARGEST_GRAM + 1:
-        hessian = gram.gram(rows, curvatures, team)
-        _mirror(hessian)
-        lines, diagonal = Rows(hessian, False), hessian.diagonal()[:size].copy()
-    else:  # H is A'A, and the lines are the columns of A
-        curved = np.flatnonzero(curvatures)
-        constant = np.full((len(curved), 1), float(rows.intercept))
-        A = sp.diags_array(np.sqrt(curvatures[curved])) @ sp.hstack([sp.csr_array(rows.matrix[curved]), constant])
-        lines = Rows(A.T.tocsr(), False)
-        diagonal = lines.squared_norms
-    if not np.isfinite(diagonal).all():
-        raise overflow()
-    goal, image = theta.copy(), np.zeros(lines.width)
-    sweeps = max(1, min(30, int(LONGEST_CALL / (size * lines.cost))))
-    arguments = lines.packed, hessian is None, diagonal, pull, prices, goal, image
-    enough = 1e-3 * _sweep(*arguments, 1, 0.0)
-    for _ in range(120 // sweeps):
-        team.check()
-        if _sweep(*arguments, sweeps, enough) <= enough or monitor.expired:
-            break
-        if hessian is not None:
-            _solve_for_signs(hessian, pull, prices, goal, image, monitor, team)
+    size, goal, enough = len(theta), theta.copy(), 0.0
+
+    def descend(lines: Rows, diagonal: Floats, image: Floats, hessian: Floats | None) -> bool:
+        nonlocal enough
+        if not np.isfinite(diagonal).all():
+            raise overflow()
+        sweeps = max(1, min(30, int(LONGEST_CALL / (size * lines.cost))))
+        arguments = lines.packed, hessian is None, diagonal, pull, prices, goal, image
+        enough = enough or 1e-3 * _sweep(*arguments, 1, 0.0)
+        for _ in range(120 // sweeps):
+            team.check()
+            if _sweep(*arguments, sweeps, enough) <= enough or monitor.expired:
+                return True
+            if hessian is not None:
+                _solve_for_signs(hessian, pull, prices, goal, image, monitor, team)
+        return False
+
+    if size > _LARGEST_GRAM + 1 or size**2 > 4 * rows.count * rows.entries > 0:  # H is larger than the rows
+        columns = _weighted_columns(rows, curvatures)
+        if descend(columns, columns.squared_norms, np.zeros(columns.width), None) or size > _LARGEST_GRAM + 1:
+            return goal
+    hessian = gram.gram(rows, curvatures, team)
+    _mirror(hessian)
+    lines = Rows(hessian, False)
+    image = lines.combine(np.append(goal - theta, np.zeros(len(hessian) - size)), team)[:-1]
+    descend(lines, hessian.diagonal()[:size].copy(), image, hessian)
     return goal
+
+
+def _weighted_columns(rows: Rows, curvatures: Floats) -> Rows:
+    """The columns of A, the intercept's last, where H is A'A."""
+    curved = np.flatnonzero(curvatures)
+    roots = np.sqrt(curvatures[curved])
+    if rows.dense:
+        return Rows(np.ascontiguousarray(np.vstack([rows.matrix[curved].T * roots, roots * rows.intercept])), False)
+    columns = sp.csr_array(rows.matrix[curved].T)
+    values = np.append(columns.data * roots[columns.indices], roots * rows.intercept)
+    indices = np.append(columns.indices, np.arange(len(curved), dtype=columns.indices.dtype))
+    starts = np.append(columns.indptr, len(values))
+    return Rows(sp.csr_matrix((values, indices, starts), (rows.width + 1, len(curved))), False)
 
 
 def _solve_for_signs(

@@ -53,8 +53,8 @@ class Sums(NamedTuple):
 
     loss: float
     linear: float  # r beta - epsilon |beta|
-    quadratic: float  # beta**2 / (4 cost), for a squared loss
-    moved: float  # (beta - its anchor)**2 / (sigma cost)
+    quadratic: float = 0.0  # beta**2 / (4 cost), for a squared loss
+    moved: float = 0.0  # (beta - its anchor)**2 / (sigma cost)
 
     def gap(self, scale: float = 1.0) -> float:
         """The rows' part of the duality gap, with beta multiplied by ``scale``."""

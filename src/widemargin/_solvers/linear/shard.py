@@ -64,7 +64,7 @@ class RowShard:
         return self._sums(self.beta[0])
 
     def _sums(self, beta: Floats) -> Sums:
-        return Sums(*added(self._team, _tally, len(beta), 1, self._state, self._form, beta), 0.0)
+        return Sums(*added(self._team, _tally, len(beta), 1, self._state, self._form, beta))
 
     def respond(self, sigma: float, step: float = 0.0, anchor: bool = False) -> Sums:
         arguments = self._state, self._form, sigma, step, anchor
