@@ -91,9 +91,14 @@ def _liblinear(workload, X, y):
     threads = "" if workload.solver in (4, 13) else f"-m {os.cpu_count()}"  # those two have no parallel form
     flags = f"-q -s {workload.solver} -c {workload.parameters.get('C', 1)} -B 1 -p 0 {threads}"
     seconds, model = timed(lambda: liblinearutil.train(problem, flags))
-    labels = np.argsort(model.get_labels()) if workload.model == "LinearSVC" else [0]
-    lines = [model.get_decfun(int(at)) for at in (labels[1:] if len(labels) == 2 else labels)]
-    return seconds, objective(workload, X, y, np.array([[*weights, bias] for weights, bias in lines]))
+    models = model.nr_class if model.nr_class > 2 else 1
+    theta = np.zeros((models, X.shape[1] + 1))
+    weights = np.ctypeslib.as_array(model.w, (model.nr_feature + 1, models)).T
+    theta[:, : model.nr_feature], theta[:, -1] = weights[:, :-1], weights[:, -1]
+    if workload.model == "LinearSVC":  # its classes are in order of appearance, and the first of two is positive
+        labels = model.get_labels()
+        theta = theta[np.argsort(labels)] if models > 1 else theta * (labels[0] - labels[1])
+    return seconds, objective(workload, X, y, theta)
 
 
 def run(options):

@@ -73,6 +73,16 @@ def test_wide_rows_with_unscaled_columns_on_which_coordinate_descent_stalls(mode
     assert_certified(clone(model), sp.hstack([raw, X], format="csr"), y)
 
 
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR(epsilon=0.2)], ids=repr)
+def test_more_unscaled_columns_than_rows(model):
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(50, 300)) + 3 * random.normal(size=300)) * 10 ** random.uniform(-3, 5, 300)
+    y = np.arange(50) % 2 * 2.0 - 1
+    assert model.fit(X, y).duality_gap_ <= model.tol
+    # The rows can be fitted exactly, and so cheaply that none takes a loss.
+    assert (y * (X @ model.coef_.ravel() + model.intercept_)).min() == pytest.approx(1 - getattr(model, "epsilon", 0))
+
+
 def test_l1_without_a_gram_matrix(monkeypatch):
     monkeypatch.setattr(lasso, "_LARGEST_GRAM", 10)
     assert_certified(LinearSVC(penalty="l1"), *words())

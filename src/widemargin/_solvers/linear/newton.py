@@ -39,7 +39,7 @@ class Newton:
         """
         shard, ridge = self.shard, self.ridge
         sums, pushed = shard.respond(sigma, anchor=True), ridge.times(theta)
-        least_gap, idle, settled = math.inf, 0, False
+        least_gap, least_objective, idle, settled, first = math.inf, math.inf, 0, False, steps
         sharpest, anchored, anchored_gap = sigma * 1e24, steps, 0.0
         while True:
             objective = sums.loss + product(theta, pushed) / 2
@@ -61,7 +61,8 @@ class Newton:
             self.monitor.show(step=steps, gap=gap)
             self.team.check()
 
-            direction = self._direction(gradient, sigma)
+            # A solve that drags on is badly conditioned, and needs better directions.
+            direction = self._direction(gradient, sigma, max(0.02 * 0.8 ** max(0, steps - first - 25), 1e-10))
             descent = -product(gradient, direction)
             if not math.isfinite(descent):
                 raise overflow()
@@ -70,14 +71,16 @@ class Newton:
             theta += step * direction
             sums, pushed, steps = shard.respond(sigma, step), ridge.times(theta), steps + 1
             settled = descent < 0.3 * sums.moved
-            stuck = step * descent < 1e-13 * objective and gap > 0.7 * least_gap
-            least_gap, idle = min(gap, least_gap), idle + 1 if stuck else 0
+            if gap < 0.7 * least_gap or objective < 0.7 * least_objective:
+                least_gap, least_objective, idle = min(gap, least_gap), min(objective, least_objective), 0
+            else:  # the smoothed objective can be far below the true one, whose corners a large C makes steep
+                idle = idle + 1 if step * descent < 1e-13 * (product(theta, pushed) + abs(sums.linear)) else 0
 
-    def _direction(self, gradient: Floats, sigma: float) -> Floats:
+    def _direction(self, gradient: Floats, sigma: float, accuracy: float) -> Floats:
         # With no row near the margin a free intercept has no curvature. This much bounds its step.
         damping = 1e-3 * min(sigma, 2) * np.abs(gradient[self.ridge.intercepts]).max() if self.ridge.free else 0.0
         if not self.factorise:
-            return self._conjugate_gradients(gradient, damping)
+            return self._conjugate_gradients(gradient, damping, accuracy)
         hessian = self.shard.curvature()
         self.ridge.add_to(hessian)
         if damping:
@@ -88,7 +91,8 @@ class Newton:
         gram.solve(hessian, direction)
         return direction
 
-    def _conjugate_gradients(self, gradient: Floats, damping: float) -> Floats:
+    def _conjugate_gradients(self, gradient: Floats, damping: float, accuracy: float) -> Floats:
+        """An approximate Newton direction, which gains all but about ``accuracy`` of what the exact one would."""
         intercepts = self.ridge.intercepts
         # Scaling every column would spread the many eigenvalues that equal 1. Only giants are scaled down, to the
         # size of the ordinary columns together, and the intercept is brought up to it.
@@ -112,7 +116,7 @@ class Newton:
             remainder -= size / bend * image
             gain = size / bend * size
             descent += gain
-            if count * gain < 0.02 * descent or self.monitor.expired:
+            if count * gain < accuracy * descent or self.monitor.expired:
                 break
             scaled = remainder / scales
             previous, size = size, product(remainder, scaled)
