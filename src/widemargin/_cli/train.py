@@ -4,7 +4,6 @@ import argparse
 import json
 import textwrap
 import time
-import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -115,18 +114,10 @@ def _findings(model: Any, table: Any) -> list[dict[str, str]]:
     return [{name: getattr(finding, name) for name in fields} for finding in diagnose(model, table).findings]
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
-    def width(text: str) -> int:
-        return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
-
-    widths = [max(map(width, column)) + 2 for column in zip(*rows, strict=True)]
-    padded = ([text + " " * (room - width(text)) for text, room in zip(row, widths, strict=True)] for row in rows)
-    return ["  " + "".join(row).rstrip() for row in padded]
-
-
 def _lines(summary: dict[str, Any]) -> list[str]:
     from widemargin._files.tables.table import listed
     from widemargin._insight.diagnosis.findings import Finding
+    from widemargin._insight.wording import aligned
 
     task, evaluation = summary["task"], summary["evaluation"]
     what = "A one-class model" if task == "one-class" else f"{task.capitalize()} of {summary['target']!r}"
@@ -145,11 +136,11 @@ def _lines(summary: dict[str, Any]) -> list[str]:
     return [
         f"{what}{classes} from {summary['rows']:,} rows",
         f"\nColumns ({summary['features']:,} features, scaler {summary['scaler']})",
-        *_aligned(columns[:_MOST_LINES]),
+        textwrap.indent(aligned(columns[:_MOST_LINES]), "  "),
         *unlisted,
         f"\nModel\n  {', '.join(chosen)}; {summary['support_vectors']:,} support vectors",
         f"\nScores on {evaluation['rows']:,} rows unseen by scaling and search ({evaluation['method']})",
-        *_aligned([["", "model", baseline], *scores]),
+        textwrap.indent(aligned([["", "model", baseline], *scores]), "  "),
         "\nFindings",
         *(findings or ["  No problems found."]),
         f"\nSaved {summary['model']} after {summary['seconds']:.1f} s",

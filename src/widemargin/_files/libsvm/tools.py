@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import widemargin
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._files.folds import deal
 from widemargin._files.libsvm import data
 from widemargin._files.libsvm.conversion import ESTIMATORS, from_estimator, to_estimator
 from widemargin._files.libsvm.model_text import KERNELS, LibsvmModel, first_column, serial_numbers
@@ -60,13 +61,10 @@ class Training:
 
     def cross_validate(self, folds: int) -> Array:
         """Each row's prediction, in the terms of ``y``, from a model of the other folds."""
-        order = np.random.default_rng(0).permutation(len(self.y))
-        if len(self.labels):
-            order = order[self.y[order].argsort(kind="stable")]
+        if len(self.y) < 2:
+            raise ValueError("Cross-validation needs at least two rows.")
         predicted = np.empty_like(self.y)
-        for fold in range(min(folds, len(order))):
-            held = order[fold::folds]
-            rest = np.setdiff1d(order, held, assume_unique=True)
+        for rest, held in deal(self.y, folds, stratified=bool(len(self.labels)), seed=0):
             if len(self.labels) and np.ptp(self.y[rest]) == 0:
                 predicted[held] = self.y[rest[0]]
                 continue

@@ -78,7 +78,9 @@ class Encoder:
         if isinstance(value, np.random.RandomState):
             return {"RandomState": self.encode(list(value.get_state()))}
         if isinstance(value, np.generic):
-            return self.encode(value.item()) if isinstance(value, np.str_) else {"scalar": self._array(np.array(value))}
+            return (
+                self.encode(value.item()) if isinstance(value, np.str_) else {"scalar": [self._array(np.array(value))]}
+            )
         if isinstance(value, np.ma.MaskedArray):
             return {"masked": self.encode([value.data, np.ma.getmaskarray(value)])}
         if isinstance(value, np.ndarray):
@@ -131,7 +133,7 @@ class Decoder:
         ((kind, body),) = node.items()
         if kind in _HOMES:
             return self._listed(getattr(import_module(_HOMES[kind]), kind), body)
-        body = self.decode(body)
+        body = self.decode(body) if isinstance(body, list) else body
         if kind in _COLLECTIONS:
             return _COLLECTIONS[kind](body)
         if kind in _SPARSE:
@@ -146,7 +148,7 @@ class Decoder:
             case "objects":
                 return np.fromiter(body[1], object, len(body[1])).reshape(body[0])
             case "scalar":
-                return body.reshape(())[()]
+                return body[0].reshape(())[()]
             case "masked":
                 return np.ma.MaskedArray(body[0], mask=body[1].reshape(body[0].shape))
             case "RandomState":

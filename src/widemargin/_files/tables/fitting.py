@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import widemargin
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._files.folds import deal
 from widemargin._files.tables.columns import Column, centre_and_scale, encode_all
 from widemargin._files.tables.tallies import ClassTally, ErrorTally
 from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
@@ -59,14 +60,13 @@ class Procedure:
     def run(self, max_time: float | None) -> tuple[Fitted, dict[str, Any]]:
         """The model of all the rows, and the scores of held-out ones."""
         start, everything = time.monotonic(), np.arange(len(self.y))
-        parts, evaluation = self._held_out(), _Evaluation(self)
+        nested, evaluation = len(self.y) <= MOST_NESTED_ROWS, _Evaluation(self)
+        parts = self._folds(self.y, max(FOLDS, -(-len(self.y) // _MOST_HELD_OUT)))[: None if nested else 1]
 
         def share(fits: float) -> float | None:
             return None if max_time is None else max(max_time - (time.monotonic() - start), 0.01) / fits
 
-        nested = len(self.y) <= MOST_NESTED_ROWS
-        for number, held in enumerate(parts):
-            rest = np.setdiff1d(everything, held, assume_unique=True)
+        for number, (rest, held) in enumerate(parts):
             self.tell(f"Fitting {len(rest):,} rows, to score {len(held):,} others ({number + 1} of {len(parts)})")
             fitted = self._fit(rest, self.pinned, share(len(parts) - number + (1 if nested else 0.5)), not nested)
             evaluation.add(fitted, rest, held)
@@ -77,14 +77,8 @@ class Procedure:
             final = self._fit(everything, fitted.parameters, None, True)._replace(cv_results=fitted.cv_results)
         return final, evaluation.summary(f"{len(parts)}-fold nested cross-validation" if nested else "a held-out part")
 
-    def _held_out(self) -> list[Ints]:
-        """Stratified parts, each of which leaves two classes behind."""
-        order = np.random.default_rng(self.seed).permutation(len(self.y))
-        if self.task == CLASSIFICATION:
-            order = order[self.y[order].argsort(kind="stable")]
-        if len(order) <= MOST_NESTED_ROWS:
-            return [np.sort(order[fold::FOLDS]) for fold in range(FOLDS)]
-        return [np.sort(order[:: max(FOLDS, -(-len(order) // _MOST_HELD_OUT))])]
+    def _folds(self, y: Array, count: int) -> list[tuple[Ints, Ints]]:
+        return list(deal(y, count, self.task == CLASSIFICATION, self.seed))
 
     def _fit(self, rows: Ints, pinned: dict[str, Any], seconds: float | None, live: bool) -> Fitted:
         values = self.values if len(rows) == len(self.y) else [some[rows] for some in self.values]
@@ -119,7 +113,8 @@ class Procedure:
             return (widemargin.SVC if self.task == CLASSIFICATION else widemargin.SVR)(**pinned, **options)
         options |= {f"{name}s": [pinned[name]] for name in ("C", "gamma") if name in pinned}
         options |= {"kernels": kernel and [kernel], "scoring": self.scoring, "random_state": self.seed}
-        return (widemargin.SVCCV if self.task == CLASSIFICATION else widemargin.SVRCV)(max_time=seconds, **options)
+        search = widemargin.SVCCV if self.task == CLASSIFICATION else widemargin.SVRCV
+        return search(cv=self._folds(y, FOLDS), max_time=seconds, **options)
 
 
 class _Evaluation:

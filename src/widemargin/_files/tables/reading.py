@@ -113,7 +113,7 @@ def _workbook(source: str, keys: set[str], spelling: Spelling, sheet: str | None
         return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
     def records(name: str, count: int | None = None) -> Iterator[Record]:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=count)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False, nrows=count)
         return ((number, list(map(text, row))) for number, row in enumerate(rows, 1))
 
     try:

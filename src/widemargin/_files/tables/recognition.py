@@ -14,6 +14,7 @@ KINDS = ("number", "category", "date", "text")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|index|no|nr)\.?$|^id[\W_]|^unnamed|^row|^#$|编号|序号)|[a-z](Id|ID)$"
 )
+_DATE_LIKE = r"^(\w+,? )?\w+[-/. 年]+\w+[-/., 月]+\d"
 _SAMPLE = 2000
 
 
@@ -33,7 +34,7 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
         parsed = cells.numbers(table, name)
         if kind or _mostly_good(parsed, series):
             return _number(table, name, parsed, may_drop=not (kind or keep))
-    if kind is None and series.dtype == pl.String and _share(sample, name, r"\d{1,4}[-/., 年]+\w+[-/., 月]+\d") > 0.5:
+    if kind is None and series.dtype == pl.String and _share(sample, name, _DATE_LIKE) > 0.5:
         parsed = cells.dates(table, name)
         if _mostly_good(parsed, series):
             return _date(table, name, parsed)

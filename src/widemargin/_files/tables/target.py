@@ -1,5 +1,6 @@
 """The column to predict, and the rows' weights."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from widemargin._files.tables import cells
 from widemargin._files.tables.table import Table, listed
 
 CLASSIFICATION, REGRESSION, ONE_CLASS = TASKS = ("classification", "regression", "one-class")
+_FEW_ROWS = 3
 
 
 def choose_task(table: Table, name: str) -> str:
@@ -72,6 +74,10 @@ def check_classes(table: Table, name: str, classes: Array, codes: Ints) -> None:
     if counts.min() == 1 and (counts > 1).sum() < 2:
         problem = "is the only row of its class. Two classes must have at least two rows each."
         raise table.fault(int((codes == counts.argmin()).argmax()), name, problem)
+    if (rare := counts < _FEW_ROWS).any():
+        first = table.place(rare[codes].argmax())
+        message = f"{name!r} has under {_FEW_ROWS} rows of {listed(classes[rare].tolist())} (first in {first})."
+        warnings.warn(f"{message} Unless they are typing slips, give more rows.", stacklevel=4)
 
 
 def weights_by_code(class_weight: Any, classes: Array) -> Any:
