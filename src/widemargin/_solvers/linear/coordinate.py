@@ -2,6 +2,7 @@
 
 Each step sets one row's beta to its best value and keeps ``w = sum(beta x)``, at the cost of the row's non-zeros.
 Rows that sit firmly at a bound are left out until the next round, which starts by measuring the gap on all rows.
+When a few rows hold most of the error, they get extra sweeps of their own.
 
 The intercept is tied to its value at the start of each sweep, as in the method of multipliers. That lets it be
 free or lightly penalised without a large constant column, which would shorten every step.
@@ -28,13 +29,15 @@ class Sweepable(Shard, Protocol):
     costs: Floats
     beta: Floats
 
-    def sweep(self, order: Ints, table: Floats, rate: float, slack: float, screen: bool) -> tuple[Any, ...]:
+    def sweep(
+        self, order: Ints, unrest: Floats, table: Floats, rate: float, slack: float, screen: bool
+    ) -> tuple[Any, ...]:
         """Step on these rows in turn, moving the intercept by ``rate`` times each change in beta.
 
         ``table`` is theta with a row for each feature, padded to whole vectors if there are several models.
-        Rows that a change of ``slack`` in their residual could move are packed at the front of ``order``. Returns
-        their count, the gap of the rows as each was met, and the summed squares of the
-        changes in their residuals. ``screen`` only packs, using the residuals that ``place`` left.
+        Rows that a change of ``slack`` in their residual could move are packed at the front of ``order``, and the
+        squared changes in their residuals at the front of ``unrest``. Returns their count, and the gap of the rows
+        as each was met. ``screen`` only packs, using the residuals that ``place`` left.
         """
 
 
@@ -59,14 +62,16 @@ def descend(
     intercepts, tether, loose = table[-1, :models], theta[ridge.intercepts].copy(), 1 - rate * ridge.stiffness
     intercepts[:] = rate * intercepts + loose * tether
 
-    def sweep(active: Ints, slack: float, screen: bool) -> tuple[Ints, float, float]:
-        parts, totals = [], np.zeros(2)
-        for start in range(0, len(active) or 1, piece):
+    def sweep(active: Ints, slack: float, screen: bool) -> tuple[Ints, Floats, float]:
+        unrest, count, met = np.empty(len(active)), 0, 0.0
+        if not screen:
+            random.shuffle(active)
+        for start in range(0, len(active), piece):
             team.check()
-            kept, *figures = shard.sweep(active[start : start + piece], table, rate, slack, screen)
-            parts.append(active[start : start + kept])
-            totals += figures
-        return np.concatenate(parts), totals[0], totals[1]
+            kept, gap = shard.sweep(active[start : start + piece], unrest[count:], table, rate, slack, screen)
+            active[count : count + kept] = active[start : start + kept]
+            count, met = count + kept, met + gap
+        return active[:count], unrest[:count], met
 
     slack, work, rounds = math.inf, 0.0, 0
     history: list[tuple[float, float]] = []
@@ -85,11 +90,17 @@ def descend(
         objective, enough = sums.loss + product(theta, theta) / 2, work + _ROUND
         goal = max(gap / 100, tol / 2) * objective
         while len(active) and work < enough and not monitor.expired:
-            random.shuffle(active)
             work += len(active) / len(weighted) + 0.01
-            active, met, unrest = sweep(active, slack, False)
+            active, unrest, met = sweep(active, slack, False)
+            usual = unrest.sum() / max(len(active), 1)
+            # Near duplicates pass their error back and forth long after the other rows have settled.
+            restless = active[unrest > usual]
+            if 0 < len(restless) < len(active) / 8:
+                for _ in range(min(40, len(active) // len(restless))):
+                    work += len(restless) / len(weighted)
+                    restless = sweep(restless, math.inf, False)[0]
             intercepts[:], tether = intercepts + loose * (intercepts - tether), intercepts.copy()
-            slack = 2.5 * math.sqrt(unrest / max(len(active), 1))
+            slack = 2.5 * math.sqrt(usual)
             if met < goal:
                 break
         work, rounds = work + 1, rounds + 1

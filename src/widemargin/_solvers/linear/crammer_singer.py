@@ -125,10 +125,12 @@ class MulticlassShard:
         scores *= free
         return _combined(rows, ties * free * (free.sum(axis=0) * scores - scores.sum(axis=0)), self._team)
 
-    def sweep(self, order: Ints, table: Floats, rate: float, slack: float, screen: bool) -> tuple[Any, ...]:
+    def sweep(
+        self, order: Ints, unrest: Floats, table: Floats, rate: float, slack: float, screen: bool
+    ) -> tuple[Any, ...]:
         """See ``coordinate.Sweepable``."""
         data = self.rows.packed, self.rows.squared_norms, self._labels, self.costs, self._state
-        return _sweep(*data, np.zeros((2, table.shape[1])), order, table, rate, slack, screen)
+        return _sweep(*data, np.zeros((2, table.shape[1])), order, unrest, table, rate, slack, screen)
 
 
 def _combined(rows: Rows, factors: Floats, team: Team) -> Floats:
@@ -239,13 +241,14 @@ def _sweep(
     state: Floats,
     room: Floats,
     order: Ints,
+    unrest: Floats,
     table: Floats,
     rate: float,
     slack: float,
     screen: bool,
-) -> tuple[int, float, float]:
+) -> tuple[int, float]:
     values, bounds, beta = room[0], room[1], state[_BETA]
-    kept, gap, unrest = 0, 0.0, 0.0
+    kept, gap = 0, 0.0
     for place in range(len(order)):
         i = order[place]
         if not screen:
@@ -264,12 +267,11 @@ def _sweep(
             values[model] = beta[model, i] + (values[model] - least) / norm
         if near < 2:
             continue
-        order[kept] = i
+        order[kept], unrest[kept] = i, (top - least) * (top - least) / 4
         kept += 1
         if top > least and not screen:
-            unrest += (top - least) * (top - least) / 4
             _project(values, bounds, len(beta))
             for model in range(len(beta)):
                 values[model], beta[model, i] = values[model] - beta[model, i], values[model]
             _add_to_all(rows, i, values, rate, table)
-    return kept, gap, unrest
+    return kept, gap

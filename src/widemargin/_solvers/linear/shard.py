@@ -97,10 +97,12 @@ class RowShard:
     def slope(self, sigma: float, step: float) -> tuple[float, float]:
         return added(self._team, _slope, self.rows.count, 1, self._state, self._form, sigma, step)
 
-    def sweep(self, order: Ints, table: Floats, rate: float, slack: float, screen: bool) -> tuple[Any, ...]:
+    def sweep(
+        self, order: Ints, unrest: Floats, table: Floats, rate: float, slack: float, screen: bool
+    ) -> tuple[Any, ...]:
         """See ``coordinate.Sweepable``."""
         norms = self.rows.squared_norms
-        return _sweep(self.rows.packed, norms, self._state, self._form, order, table[:, 0], rate, slack, screen)
+        return _sweep(self.rows.packed, norms, self._state, self._form, order, unrest, table[:, 0], rate, slack, screen)
 
 
 @inner
@@ -206,12 +208,13 @@ def _sweep(
     state: Floats,
     form: Form,
     order: Ints,
+    unrest: Floats,
     theta: Floats,
     rate: float,
     slack: float,
     screen: bool,
-) -> tuple[int, float, float]:
-    kept, gap, unrest = 0, 0.0, 0.0
+) -> tuple[int, float]:
+    kept, gap = 0, 0.0
     for at in range(len(order)):
         i = order[at]
         target, cost, beta, norm = state[_TARGET, i], state[_COST, i], state[_BETA, i], norms[i] + rate + 1e-300
@@ -225,14 +228,13 @@ def _sweep(
             r = target - dot(rows, i, theta)
         if _best(form, target, cost, r - slack, beta, norm) == _best(form, target, cost, r + slack, beta, norm) == beta:
             continue
-        order[kept] = i
-        kept += 1
         best = _best(form, target, cost, r, beta, norm)
+        order[kept], unrest[kept] = i, ((best - beta) * norm) ** 2
+        kept += 1
         if best != beta and not screen:
             loss, linear, quadratic = _terms(form, target, cost, r, beta)
             gap += loss - linear + quadratic
-            unrest += ((best - beta) * norm) ** 2
             state[_BETA, i] = best
             add_row(rows, i, best - beta, theta)
             theta[rows[3]] += rate * (best - beta)
-    return kept, gap, unrest
+    return kept, gap
