@@ -6,6 +6,7 @@ import pytest
 from sklearn.svm import SVC as PeerSVC
 
 from widemargin import derive
+from widemargin._cli.main import main
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 SIX = [[1, 2], [2, 3], [3, 1], [5, 4], [6, 5], [7, 3]], [1, 1, 1, -1, -1, -1]
@@ -119,3 +120,34 @@ def test_labels_stay_text_in_each_format():
 def test_bad_input_names_its_cause(X, y, options, cause):
     with pytest.raises(ValueError, match=cause):
         derive(X, y, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("plain.csv", "x1,x2,y\n3,3,1\n4,3,1\n1,1,-1\n"),
+        ("typed.csv", "\ufeffpoint;x1;x2;y\r\nA; 3,0;6/2;+1\r\nB;4;3;+1\r\n\r\nC;1;1;-1\r\n"),
+        ("indexed.csv", ",x1,x2,y\n0,3,3,1\n1,4,3,1\n2,1,1,-1\n"),
+        ("points.svm", "+1 1:3 2:3\n+1 1:4 2:3\n-1 1:1 2:1\n"),
+    ],
+)
+def test_the_command_reads_a_file(name, text, tmp_path, capsys):
+    (tmp_path / name).write_text(text, "utf-8")
+    assert main(["derive", str(tmp_path / name)]) == 0
+    assert capsys.readouterr().out == f"{derive(*THREE)}\n"
+    assert main(["derive", str(tmp_path / name), "-C", "1/8", "--format", "latex"]) == 0
+    assert capsys.readouterr().out == derive(*THREE, C=F(1, 8)).latex(standalone=True) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y\n1,a\n,b\n2,b\n", "line 3: a value is missing"),
+        ("x,y\n1,a\n2o,b\n3,b\n", "line 3: '2o'"),
+        ("3,4,1\n4,3,1\n1,1,-1\n", "header"),
+    ],
+)
+def test_the_command_names_a_bad_line(text, cause, tmp_path, capsys):
+    (tmp_path / "points.csv").write_text(text)
+    assert main(["derive", str(tmp_path / "points.csv")]) == 1
+    assert cause in capsys.readouterr().err

@@ -135,7 +135,7 @@ def test_flipped_labels_are_reviewed_first(C):
     X, y = make_moons(300, noise=0.1, random_state=0)
     y[[5, 50, 200]] ^= 1
     review = diagnose(SVC(C=C, gamma=3).fit(X, y), X, y).review
-    assert {5, 50, 200} <= {row for row, reason in review[:5] if reason == "likely mislabelled"}
+    assert {5, 50, 200} <= {row for row, reason in review[:5] if reason.startswith("likely mislabelled")}
     assert review[-1].reason == "close to the boundary"
 
 

@@ -140,7 +140,8 @@ class Working:
         )
         point, unique = solve_linear(s.curvature, [-slope for slope in s.slope])
         if unique:
-            found = f"That is at $({', '.join(names)}) = {number.vector(point)}$"
+            variables = names[0] if len(names) == 1 else f"({', '.join(names)})"
+            found = f"That is at ${variables} = {number.vector(point)}$"
             point.append(dot(signs, point))
             outside = [i for i, value in enumerate(point) if not dual.allows(value)]
             if not outside:

@@ -12,7 +12,6 @@ from widemargin._insight.diagnosis.anatomy import ROLES, Anatomy
 from widemargin._insight.diagnosis.drift import drift
 from widemargin._insight.diagnosis.findings import Examiner, Finding
 from widemargin._insight.diagnosis.trials import Trials
-from widemargin._insight.parts import take_apart
 from widemargin._insight.wording import aligned, clipped, figure
 from widemargin._kernels.formula import Kernel
 
@@ -141,7 +140,11 @@ def _review(anatomy: Anatomy, trials: Trials) -> list[Review]:
     wrong[trials.rows] = trials.reference.predicted != anatomy.labels[trials.rows]
     suspect = wrong & (unbent < _WRONG_SIDE)
     close = ~suspect & (anatomy.roles > 0)
-    return _first(unbent, suspect, "likely mislabelled") + _first(np.abs(margins), close, "close to the boundary")
+    first = [
+        Review(row, reason if anatomy.roles[row] == 3 else f"{reason} (wrong when held out)")
+        for row, reason in _first(unbent, suspect, "likely mislabelled")
+    ]
+    return first + _first(np.abs(margins), close, "close to the boundary")
 
 
 def examine(anatomy: Anatomy, X_new: Any = None) -> Diagnosis:
@@ -152,10 +155,7 @@ def examine(anatomy: Anatomy, X_new: Any = None) -> Diagnosis:
         if not names:
             raise ValueError("Drift is measured on features, which a precomputed or callable kernel does not show.")
         findings += filter(None, [drift(anatomy.features, parts.features(X_new), names)])
-    with np.errstate(divide="ignore"):
-        widths = 2 / np.sqrt(anatomy.squared_norms)
-    if anatomy.task == REGRESSION:
-        widths = np.diff(parts.in_target_units(np.median(anatomy.targets) + np.array([-1, 1]) * anatomy.epsilon))
+    widths = anatomy.widths
     # A joint model's boundaries share one objective.
     own = np.full((2, len(widths)), np.nan) if anatomy.machines.joint else np.array([optimum.primal, optimum.dual])
     boundaries = list(map(Boundary, anatomy.machines.names, widths.tolist(), *own.tolist()))
@@ -193,5 +193,4 @@ def diagnose(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None, X_
     >>> diagnose(SVC().fit(X, y), X, y).findings[0].title
     'The features are not on one scale.'
     """
-    parts = take_apart(model)
-    return examine(Anatomy(parts, parts.examples(X, y, sample_weight)), X_new)
+    return examine(Anatomy.of(model, X, y, sample_weight), X_new)

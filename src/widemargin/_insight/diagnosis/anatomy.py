@@ -15,7 +15,7 @@ from widemargin._estimators.linear import LinearSVC, LinearSVR
 from widemargin._estimators.validation import weigh_classes
 from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
 from widemargin._insight.machines import Machines
-from widemargin._insight.parts import Examples, Parts
+from widemargin._insight.parts import Examples, Parts, take_apart
 from widemargin._kernels.formula import Kernel
 
 ROLES = {
@@ -47,6 +47,11 @@ class Anatomy:
         self.count = len(self.targets)
         self.labels = self.targets if self.machines.classes else np.zeros(self.count, np.int64)
         self.scores = self.machines.own_scores(self.features, self.labels)
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Anatomy":
+        parts = take_apart(model)
+        return cls(parts, parts.examples(X, y, sample_weight))
 
     @cached_property
     def class_weights(self) -> Floats:
@@ -126,6 +131,14 @@ class Anatomy:
         return machines.squared_norms(scores)
 
     @cached_property
+    def widths(self) -> Floats:
+        """Each machine's margin, 2 / |w|, or the tube's width in the target's units."""
+        if self.task == REGRESSION:
+            return np.diff(self.parts.in_target_units(np.median(self.targets) + np.array([-1, 1]) * self.epsilon))
+        with np.errstate(divide="ignore"):
+            return 2 / np.sqrt(self.squared_norms)
+
+    @cached_property
     def optimum(self) -> Optimum:
         if self._holds_rows:
             return self._kernel_optimum()
@@ -188,8 +201,7 @@ class Anatomy:
         return np.concatenate(bounds)
 
     def _bound_from(self, twin: Any, y: Array, weights: Floats) -> Floats:
-        parts = Parts(twin)
-        return Anatomy(parts, parts.examples(self.features, y, weights))._linear_primal() * (1 - twin.duality_gap_)
+        return Anatomy.of(twin, self.features, y, weights)._linear_primal() * (1 - twin.duality_gap_)
 
     @cached_property
     def closest(self) -> Ints:
