@@ -179,6 +179,16 @@ def test_numbers_as_people_write_them(texts, values):
     assert not parsed.bad.any()
 
 
+@pytest.mark.parametrize(
+    "write", [lambda day: str(np.datetime64(day).astype(int) + 25569), lambda day: day.replace("-", "")]
+)
+def test_numbers_are_dates_where_the_name_or_the_model_says_so(write, model, tmp_path):
+    text = text_of(changed(write, "placed"))
+    np.testing.assert_allclose(model.transform(saved(tmp_path, text)), model.transform(orders()))
+    named = TableModel("size", **PINNED).fit(saved(tmp_path, text.replace("placed", "order date")))
+    assert named.columns_[2].treatment == model.columns_[2].treatment
+
+
 def test_times_of_day():
     texts = ["2024-03-01 18:00", "1 Mar 2024 6:00 PM", "Fri, March 1st, 2024 18:00:00", "2024-03-01T13:00:00.000-05:00"]
     assert cells.dates(from_frame(pl.DataFrame({"at": texts})), "at").values.tolist() == [19783.75] * 4

@@ -40,7 +40,7 @@ def check_model(model: Any) -> None:
     known = vars(model)
     _need(all(RULES[name].accepts(known[name]) for name in _USED_IN_PREDICTION if name in known), "parameters")
     if "n_features_in_" in known:
-        _need(conforms(model.n_features_in_, int) and 0 < model.n_features_in_ < 2**63, "features")
+        _need(conforms(model.n_features_in_, int) and model.n_features_in_ > 0, "features")
     if "feature_names_in_" in known:
         names = model.feature_names_in_
         _need(names.shape == (model.n_features_in_,) and conforms(names.tolist(), list[str]), "features' names")

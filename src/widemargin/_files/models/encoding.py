@@ -222,6 +222,8 @@ def conforms(value: Any, hint: Any) -> bool:
             and conforms([*value], list[inner[0]])
             and conforms([*value.values()], list[inner[1]])
         )  # type: ignore[valid-type]
+    if origin is int:
+        return isinstance(value, Integral) and -(2**63) <= int(value) < 2**63
     if origin is Any or not isinstance(origin, type):
         return True
-    return isinstance(value, {int: Integral, float: Real, bool: (bool, np.bool_)}.get(origin, origin))  # type: ignore[arg-type]
+    return isinstance(value, {float: Real, bool: (bool, np.bool_)}.get(origin, origin))  # type: ignore[arg-type]

@@ -27,6 +27,7 @@ _MOMENT = (
     r"(?:[t, ] ?(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>am|pm)?"
     r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
 )
+_SPREADSHEET_DAYS = 25_569  # a spreadsheet's count of days, on 1 January 1970
 
 
 class Parsed(NamedTuple):
@@ -130,7 +131,7 @@ def dates(table: Table, name: str, usual_order: str = "") -> Parsed:
     if column.dtype in (pl.Date, pl.Datetime):
         days = column.dt.epoch("ms").cast(pl.Float64).to_numpy() / 86_400_000
         return Parsed(days, np.zeros(len(column), bool))
-    text = plain(column)
+    text = plain(column).str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:\.0)?$", "${1}-${2}-${3}")
     parts = text.str.extract_groups(_MOMENT).struct.unnest()
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
 
@@ -159,6 +160,8 @@ def dates(table: Table, name: str, usual_order: str = "") -> Parsed:
     dotted = bool((parts["gap"] == ".").all())
     order = _date_order(table, name, day_first, month_first, "day-first" if dotted else usual_order)
     days = (month_first if order == "month-first" else day_first) + time
+    serials = text.cast(pl.Float64, strict=False).to_numpy()
+    days = np.where((serials >= 10_000) & (serials < 80_000), serials - _SPREADSHEET_DAYS, days)
     return Parsed(days, np.isnan(days) & ~text.is_in(_NO_VALUE).to_numpy(), order)
 
 

@@ -15,6 +15,7 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|index|no|nr)\.?$|^id[\W_]|^unnamed|^row|^#$|编号|序号)|[a-z](Id|ID)$"
 )
 _DATE_LIKE = r"^(\w+,? )?\w+[-/. 年]+\w+[-/., 月]+\d"
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_]))|[a-z]Date$|日期")
 _SAMPLE = 2000
 
 
@@ -30,6 +31,10 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
     sample = table if len(table) <= _SAMPLE else table.take(np.linspace(0, len(table) - 1, _SAMPLE).astype(np.int64))
     if kind == "date" or (kind is None and series.dtype in (pl.Date, pl.Datetime)):
         return _date(table, name, cells.dates(table, name))
+    if kind is None and _DATE_NAME.search(name) and _share(sample, name, r"^(\d{5}|\d{8})(\.\d+)?$") == 1:
+        parsed = cells.dates(table, name)
+        if not parsed.bad.any():
+            return _date(table, name, parsed)
     if kind == "number" or (kind is None and series.dtype != pl.Boolean and _may_be_numbers(sample, name)):
         parsed = cells.numbers(table, name)
         if kind or _mostly_good(parsed, series):
