@@ -11,7 +11,7 @@ from tests.linear.reference import blobs, line, objective, optimum, words
 from widemargin import LinearSVC, LinearSVR
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear import lasso
-from widemargin._solvers.linear.choice import solve_linear_kernel, suits_linear_kernel
+from widemargin._solvers.linear.choice import solve_linear_kernel
 from widemargin._solvers.monitor import Monitor, Status
 
 CLASSIFIERS = [
@@ -175,8 +175,6 @@ def test_targets_inside_the_tube_give_a_constant():
 def test_the_linear_kernels_multipliers(epsilon, form):
     X, y = load_breast_cancer(return_X_y=True)
     X, targets, upper = X / X.std(axis=0), 2.0 * y - 1, 0.5 * (np.arange(len(y)) % 4)
-    assert suits_linear_kernel(form(X))
-    assert not suits_linear_kernel(form(X.T))
     cold = solve_linear_kernel(form(X), targets, upper, epsilon, Monitor(), Team(1))
     warm = solve_linear_kernel(form(X), targets, upper, epsilon, Monitor(), Team(1), cold.beta[0])
     assert warm.steps < cold.steps

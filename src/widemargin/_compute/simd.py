@@ -107,7 +107,9 @@ class Emitter:
 
     def exp2(self, x: Any) -> Any:
         power, fraction, quotient = self._power_parts(x)
-        return self.fma(self.builder.fmul(power, fraction), quotient, power)
+        value = self.fma(self.builder.fmul(power, fraction), quotient, power)
+        # In float64, rows that are far apart have nothing at all to do with each other, so exact ties stay exact.
+        return value if self.bits == 32 else self.where_greater(x, self.constant(-900.0), value, self.constant(0.0))
 
     def tanh(self, x: Any) -> Any:
         builder = self.builder
@@ -180,7 +182,7 @@ def minimum(a: Vec, b: Vec) -> Vec:
 
 @_lanewise
 def exp2(x: Vec) -> Vec:
-    """2**x, for x up to 100. It bottoms out at 2**-60 in float32 and 2**-900 in float64."""
+    """2**x, for x up to 100. It bottoms out at 2**-60 in float32, and is 0 below 2**-900 in float64."""
 
 
 @_lanewise

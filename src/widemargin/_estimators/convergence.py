@@ -22,10 +22,15 @@ def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: s
             "float64 rounding keeps the solver from confirming the optimum. Standardise the features "
             "(StandardScaler), lower C, or raise tol."
         )
+    elif status is Status.NO_MARGIN:
+        cause = (
+            f"at nu={estimator.nu:g} the classes overlap so much that the optimum has no margin (w = 0), so nu was "
+            "raised until it had one. Choose a nu above the share of rows that you expect to be misclassified."
+        )
     else:
         limit = "max_iter" if status is Status.MAX_ITER else "max_time"
         cause = (
-            f"Solver terminated early ({limit}={getattr(estimator, limit)}). Consider pre-processing your data "
+            f"Solver terminated early ({limit}={getattr(estimator, limit)}).  Consider pre-processing your data "
             f"with StandardScaler or MinMaxScaler. A larger {limit} lets it finish."
         )
     reached = f"{type(estimator).__name__} stopped at a {measure} of {gap:.3g} (tol={estimator.tol:g})"

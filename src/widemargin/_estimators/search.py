@@ -335,7 +335,7 @@ class SVCCV(ClassifierMixin, Tuner):
         counts = np.bincount(labels)
         if isinstance(self.cv, int) and counts.max() < self.cv:
             raise ValueError(
-                f"cv={self.cv} needs a class with that many rows, but the largest, {classes.tolist()[counts.argmax()]!r}, "
+                f"cv={self.cv} needs a class of that many rows; the largest, {classes.tolist()[counts.argmax()]!r}, "
                 f"has {counts.max()}. Lower cv, or if y is a quantity use SVRCV."
             )
         splits = []

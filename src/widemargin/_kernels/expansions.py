@@ -1,4 +1,4 @@
-"""Kernel expansions, sum_j weight_j K(x, vector_j), evaluated on new rows. Each vector is evaluated once for all outputs."""
+"""Kernel expansions, sum_j weight_j K(x, vector_j), on new rows. Each K is evaluated once for all outputs."""
 
 from collections.abc import Callable
 from typing import Any, Protocol

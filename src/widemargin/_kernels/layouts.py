@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, frozen, round_up
+from widemargin._compute.matrices import compress
 from widemargin._compute.simd import VECTOR_BYTES
 from widemargin._compute.threads import Team
 from widemargin._kernels import dense, sparse
@@ -200,18 +201,6 @@ def lay_out(X: Matrix, origin: Matrix | None, team: Team) -> tuple[Layout, Any]:
     X = compress(X, team) if thin and isinstance(X, np.ndarray) else X
     layout = SparseLayout(X, origin) if thin else DenseLayout(origin, width)
     return layout, layout.rows(X, team)
-
-
-def compress(X: Floats, team: Team) -> Matrix:
-    """A dense array as CSR, several times sooner than SciPy makes it."""
-    X = frozen(X)
-    count, width = X.shape
-    starts = np.zeros(count + 1, np.int64)
-    team.split(lambda start, stop: sparse.count_non_zeros(X, start, stop, starts[1:]), count, width / 4)
-    np.cumsum(starts, out=starts)
-    features, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], X.dtype)
-    team.split(lambda start, stop: sparse.list_non_zeros(X, start, stop, starts, features, values), count, width)
-    return sp.csr_array((values, features, starts.astype(np.int32) if starts[-1] < 2**31 else starts), shape=X.shape)
 
 
 def squared_distances(X: Floats, centre: Any, team: Team) -> Floats:

@@ -28,6 +28,9 @@ class LinearKernel(ComputedKernel):
         super().__init__(X, Kernel("linear"), team, self.origin)
         self.X = X
 
+    def features(self, rows: Ints | None = None) -> Matrix:
+        return self.X if rows is None else self.X[rows]
+
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
         if len(columns) < 256 or len(rows) < 256:
             return super().times(rows, columns, weights, dtype, team)
@@ -37,6 +40,9 @@ class LinearKernel(ComputedKernel):
         w = sum(_times(shifted(X[columns[some]], origin).T, weights[some]) for some in pieces)
         values = team.map(lambda at: _times(shifted(X[rows[at : at + step]], origin), w), range(0, len(rows), step))
         return Product(np.concatenate(values), self.error(rows, columns, weights, DOUBLE))
+
+    def square_times(self, rows: Ints, weights: Floats, team: Team) -> Floats:
+        return self.times(rows, rows, weights, DOUBLE, team).values
 
 
 def _times(X: Matrix, v: Any) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Scratch, frozen
+from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, frozen
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
 
@@ -43,6 +43,10 @@ class Operator(abc.ABC):
     reach: Floats  # |K[i, j]| is at most about reach[i] reach[j]
     noise: Floats  # the rounding in K[i, j] is at most about epsilon noise[i] noise[j]
     concurrent = True  # whether several threads may use it at once
+
+    def features(self, rows: Ints | None = None) -> Matrix | None:
+        """These rows, or all, if the kernel is linear."""
+        return None
 
     def error(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any]) -> Floats:
         """A bound on the rounding in K[rows, columns] @ weights, from kernel values of this precision."""
@@ -90,8 +94,14 @@ class Subset(Operator):
         self.cost, self.dtype, self.definite, self.reach = whole.cost, whole.dtype, whole.definite, whole.reach[rows]
         self.noise, self.concurrent = whole.noise[rows], whole.concurrent
 
+    def features(self, rows: Ints | None = None) -> Matrix | None:
+        return self._whole.features(self._rows if rows is None else self._rows[rows])
+
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         self._whole.fill(out, at, self._rows[rows], self._rows[columns], team)
 
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
         return self._whole.times(self._rows[rows], self._rows[columns], weights, dtype, team)
+
+    def square_times(self, rows: Ints, weights: Floats, team: Team) -> Floats:
+        return self._whole.square_times(self._rows[rows], weights, team)

@@ -115,7 +115,7 @@ def index_rare(rows: SparseRows, index: Ints, formula: Formula, columns: SparseC
 def _add_common(
     slots: Ints, line: Floats, k: int, end: int, panel: Floats, sums: Floats, plus: float, out: Floats
 ) -> int:
-    """Write ``sums`` + ``plus`` + the products of the row's entries from k on, up to the slot ``end``; return the next k."""
+    """Write ``sums`` + ``plus`` + the products of the entries from k up to the slot ``end``; return the next k."""
     n = lanes(line)
     s0, s1, s2, s3 = load(sums, 0) + plus, load(sums, n) + plus, load(sums, 2 * n) + plus, load(sums, 3 * n) + plus
     s4, s5, s6, s7 = (
@@ -166,22 +166,3 @@ def products(rows, index, formula, columns, first, count, work):  # type: ignore
     if rows.rare:
         for r in range(len(index)):
             _add_rare(rows, index[r], formula, columns, work.tile[r])
-
-
-@jit
-def count_non_zeros(X: Floats, start: int, stop: int, counts: Ints) -> None:
-    for row in range(start, stop):
-        values, count = X[row], 0
-        for k in range(len(values)):
-            count += values[k] != 0
-        counts[row] = count
-
-
-@jit
-def list_non_zeros(X: Floats, start: int, stop: int, starts: Ints, features: Ints, values: Floats) -> None:
-    for row in range(start, stop):
-        line, at, end, k = X[row], np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(0)
-        while at < end:  # without a branch on the value, which could not be predicted
-            features[at], values[at] = k, line[k]
-            at += np.uint64(line[k] != 0)
-            k += np.uint64(1)

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._solvers.dual.problem import Problem, Tolerance
 
 
@@ -30,6 +30,10 @@ class Formulation(abc.ABC):
     def unit(self, levels: Floats) -> Floats:
         """What each problem's coefficients, intercept and gap are divided by."""
         return np.ones(len(levels))
+
+    def eased(self, problems: Array) -> "Formulation | None":
+        """Something to solve instead where ``problems`` is true, whose optimum had no margin."""
+        return None
 
     def intercept(self, levels: Floats, targets: Floats) -> Floats:
         return (levels[:, 0] + levels[:, -1]) / 2
@@ -62,10 +66,10 @@ class Classification(Formulation):
 class NuClassification(Formulation):
     """The classes are the two groups. Their levels lie the margin r either side of the intercept."""
 
-    nu: float
+    nu: float | Floats  # or one for each problem
     hopeless = (
-        "nu is too small for classes that overlap this much: the optimum has no margin (w = 0), so it defines no "
-        "classifier. Raise nu above the share of rows that you expect to be misclassified."
+        "The classes overlap so completely, with this kernel, that no nu gives them a margin. Check that the features "
+        "tell the classes apart, or use SVC."
     )
 
     def pose(self, y: Floats, weights: Floats, starts: Ints, tol: float) -> Problem:
@@ -79,6 +83,12 @@ class NuClassification(Formulation):
     def unit(self, levels: Floats) -> Floats:
         margin = np.abs(levels[:, 1] - levels[:, 0]) / 2
         return np.where(margin > 0, margin, 1.0)
+
+    def eased(self, problems: Array) -> Formulation:
+        nu = np.where(problems, 1.15 * self.nu + 0.01, self.nu)
+        if (nu > 1.2).any():
+            raise ValueError(self.hopeless)
+        return NuClassification(nu)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin._compute.arrays import SCRATCH_BYTES, Floats, Ints, Scratch, release_scratch
 from widemargin._compute.threads import Team
+from widemargin._kernels.computed import TOO_LARGE
 from widemargin._kernels.operator import COSTLY, DOUBLE, Operator, Subset
 from widemargin._learning.calibration import FOLDS, fit_sigmoids
 from widemargin._learning.formulations import Formulation
@@ -145,20 +146,25 @@ class _Runner:
     def _learn(self, stack: Stack, gram: Gram | None, team: Team) -> Trained:
         job, formulation = self.job, self.job.formulation
         weights = job.weights[stack.rows]
-        problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
         settings = self.settings._replace(whole_gradient=job.folds is not None or job.remember)
-        solved = self._solve(stack, problem, gram, settings, team, job.warm and job.warm.start(stack, problem))
-        units = formulation.unit(solved.levels)
-        if solved.statuses.any():
-            lost = (
-                (solved.statuses == Status.PRECISION) & (solved.targets < 1e-3 * job.tol) & ~(solved.gaps < 0.1 * units)
-            )
-            if (solved.statuses == Status.UNBOUNDED).any() or (lost.any() and formulation.hopeless):
-                raise ValueError(formulation.hopeless)
+        while True:
+            problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
+            solved = self._solve(stack, problem, gram, settings, team, job.warm and job.warm.start(stack, problem))
+            units = formulation.unit(solved.levels)
+            if not solved.statuses.any():
+                break
+            if (solved.statuses == Status.UNBOUNDED).any():
+                raise ValueError(formulation.hopeless or TOO_LARGE)
+            lost = (solved.statuses == Status.PRECISION) & ~((solved.gaps < 0.1 * units) & (solved.targets > 0))
+            if not lost.any() or (eased := formulation.eased(lost)) is None:
+                break
+            formulation = eased
+        if formulation is not job.formulation:
+            np.maximum(solved.statuses, Status.NO_MARGIN, out=solved.statuses)
 
         sigmoids = np.empty((len(units), 0))
         if job.folds is not None:
-            scores = self._held_out_scores(stack, problem, solved, gram, job.folds[stack.rows], team)
+            scores = self._held_out_scores(stack, formulation, problem, solved, gram, job.folds[stack.rows], team)
             sigmoids = fit_sigmoids(scores, stack.y, weights, stack.starts)
 
         coefficients = solved.beta.sum(axis=1) / stack.each(units)
@@ -183,10 +189,17 @@ class _Runner:
         )
 
     def _held_out_scores(
-        self, stack: Stack, problem: Problem, solved: Solutions, gram: Gram | None, folds: Ints, team: Team
+        self,
+        stack: Stack,
+        formulation: Formulation,
+        problem: Problem,
+        solved: Solutions,
+        gram: Gram | None,
+        folds: Ints,
+        team: Team,
     ) -> Floats:
         """Each row's score from a model that left its fold out, and that started from the full model."""
-        job, formulation, weights = self.job, self.job.formulation, self.job.weights[stack.rows]
+        job, weights = self.job, self.job.weights[stack.rows]
         settings, sums = self.settings._replace(certify=False), problem.p - solved.g
 
         def scores_of(solved: Solutions, sums: Floats, rows: Any) -> Floats:

@@ -16,7 +16,7 @@ def _tally(scores: Floats, confidence: float, sums: Floats, out: Floats) -> None
         for i in range(classes):
             for j in range(i + 1, classes):
                 score = scores[row, pair]
-                votes[i if score > 0 else j] += 1
+                votes[i if score > 0 or (confidence and score == 0) else j] += 1  # as scikit-learn counts a zero
                 sums[i] += score
                 sums[j] -= score
                 pair += 1

@@ -67,7 +67,7 @@ def _look_up(keys: Ints, values: Floats, wanted: Ints, absent: float) -> Floats:
 
 
 class WarmStart:
-    """``units`` undoes each task's rescaling, and ``ratio`` is the change in C. ``rows`` maps this fit's rows to X's."""
+    """``units`` undoes each task's rescaling, ``ratio`` is C's change, and ``rows`` maps the fit's rows to X's."""
 
     def __init__(
         self, model: KernelModel, units: Floats, ratio: float, gradients: Gradients | None, rows: Ints | None

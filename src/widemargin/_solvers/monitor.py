@@ -11,10 +11,11 @@ class Status(enum.IntEnum):
     """How a solve ended. The status of several solves is the largest of theirs."""
 
     CONVERGED = 0
-    PRECISION = 1  # float64 rounding is larger than the tolerance
-    MAX_ITER = 2
-    MAX_TIME = 3
-    UNBOUNDED = 4  # a hard margin on classes that overlap
+    NO_MARGIN = 1  # a nu model's optimum was w = 0, and a larger nu was solved instead
+    PRECISION = 2  # float64 rounding is larger than the tolerance
+    MAX_ITER = 3
+    MAX_TIME = 4
+    UNBOUNDED = 5  # a hard margin on classes that overlap
 
 
 class Monitor:

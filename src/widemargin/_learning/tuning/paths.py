@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import Operator
+from widemargin._kernels.operator import Operator, Subset
 from widemargin._learning.warm_start import stretch
 from widemargin._solvers.dual.decomposition import Settings, solve
 from widemargin._solvers.dual.problem import Problem, Start, Variables
@@ -17,7 +17,7 @@ from widemargin._solvers.monitor import Monitor
 class Stop(NamedTuple):
     """One solution on a path."""
 
-    places: Ints  # of the support vectors, among the task's rows
+    support: Ints
     coefficients: Floats
     intercept: float
     bounded: bool  # whether any variable is at C; if none is, a larger C changes nothing
@@ -26,27 +26,27 @@ class Stop(NamedTuple):
 class Path:
     """``problem`` is posed with C = 1. Held-out rows stay in it, with bounds of zero."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, rows: Ints) -> None:
+        self._problem, self.rows = problem, rows
         self._beta, self._g = np.zeros(problem.lo.shape), problem.p.copy()
         self._C = 0.0
         self._last: Stop | None = None
 
     def advance(self, C: float, kernel: Floats | Operator, settings: Settings, monitor: Monitor, team: Team) -> Stop:
-        """Solve at C, on the task's stored float64 matrix or on its operator."""
+        """Solve at C, on the task's stored float64 matrix or on the operator of all the rows."""
         if self._last is not None and not self._last.bounded and C >= self._C:
             return self._last
         problem, beta, g = self._problem, self._beta, self._g
         if self._C and (factor := stretch(problem, beta, problem.p - g, C / self._C)) != 1:
             beta, g = beta / self._C * C, problem.p - factor * (problem.p - g)
-        with np.errstate(invalid="ignore"):
-            lo, hi = problem.lo * C, problem.hi * C
+        lo, hi = problem.lo * C, problem.hi * C
         # Scaling by the ratio must leave a variable that was at its bound exactly there.
         beta = np.where(beta >= hi * (1 - 1e-14), hi, np.where(beta <= lo * (1 - 1e-14), lo, beta))
 
         if isinstance(kernel, Operator):
             start = Start(beta, problem.p - g, np.zeros(len(g))) if self._C else None
-            solved = solve(kernel, problem._replace(lo=lo, hi=hi), settings, monitor, team, start)
+            problem = problem._replace(lo=lo, hi=hi)
+            solved = solve(Subset(kernel, self.rows), problem, settings, monitor, team, start)
             beta, g, level = solved.beta, solved.g, solved.levels[0, 0]
         else:
             means = Means(monitor, team, EASY_WORK // 20, settings.cache_bytes)
@@ -57,5 +57,5 @@ class Path:
         places = (beta[:, 0] != 0).nonzero()[0]
         coefficients = beta[places, 0]
         bounded = bool(((coefficients == hi[places, 0]) | (coefficients == lo[places, 0])).any())
-        self._last = Stop(places, coefficients, float(level), bounded)
+        self._last = Stop(self.rows[places], coefficients, float(level), bounded)
         return self._last

@@ -18,7 +18,7 @@ from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.operator import COSTLY, DOUBLE, Operator, Subset
+from widemargin._kernels.operator import COSTLY, DOUBLE, Operator
 from widemargin._kernels.products import FromProducts
 from widemargin._learning.calibration import fit_sigmoids
 from widemargin._learning.kernel_model import KernelModel, assemble, operator_for
@@ -187,7 +187,7 @@ class Walk:
     def __init__(self, validation: Validation, line: Line) -> None:
         self._validation, self._line = validation, line
         self._operator = validation.operator(line.kernel)
-        self._paths: dict[int, tuple[Ints, list[Path]]] = {}
+        self._paths: dict[int, list[Path]] = {}
 
     def advance(self, Cs: list[float], team: Team) -> list[Point]:
         """Score these values of C. If the time runs out first, none is returned."""
@@ -227,13 +227,12 @@ class Walk:
                 unit.pose(stack.y, split.weights[stack.rows], stack.starts, validation.tol)
                 for split in validation.data.splits
             )
-            self._paths[task] = stack.rows, [Path(problem) for problem in problems]
-        rows, paths = self._paths[task]
-        kernel: Floats | Operator
+            self._paths[task] = [Path(problem, stack.rows) for problem in problems]
+        paths = self._paths[task]
+        rows = paths[0].rows
+        kernel: Floats | Operator = self._operator
         if len(rows) <= validation.most_stored:
             kernel = validation.stored(self._operator, self._line.kernel, task, rows, team)
-        else:
-            kernel = Subset(self._operator, rows)
         alone = team.share(min(team.size, len(paths)))
         outer = team if len(rows) > 200 else team.of(1)  # tiny solves would only contend for the GIL
         return outer.map(lambda path: [path.advance(C, kernel, validation.settings, monitor, alone) for C in Cs], paths)
@@ -244,8 +243,8 @@ class Walk:
         test, count = data.splits[at].test, len(stops)
         by_C = []
         for row in zip(*stops, strict=True):
-            rows = np.concatenate([self._paths[task][0][stop.places] for task, stop in enumerate(row)])
-            tasks = np.arange(count).repeat([len(stop.places) for stop in row])
+            rows = np.concatenate([stop.support for stop in row])
+            tasks = np.arange(count).repeat([len(stop.support) for stop in row])
             by_C.append(
                 (
                     Terms(tasks, rows, np.concatenate([stop.coefficients for stop in row])),

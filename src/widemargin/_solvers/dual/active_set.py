@@ -19,7 +19,7 @@ from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
 from widemargin._solvers.dual.optimality import LEVEL, assess, ends, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
-from widemargin._solvers.dual.smo import subtract_row
+from widemargin._solvers.dual.smo import Room, subtract_row
 
 # The rows of ``Members.facts``. The first three move with the members; the rest are scratch.
 _SLOPE, _FLOOR, _CEILING, _RESIDUAL, _STEP, _ONES = range(6)
@@ -69,10 +69,11 @@ def _solve_lower(factor: Floats, count: int, vectors: Floats) -> None:
 
 
 @inner
-def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, group: int, rising: bool) -> None:
+def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, group: int, rising: bool) -> bool:
+    """Add a member if there is room. Return whether the others (nearly) span it, so that some must soon leave."""
     count, facts, column = members.count[0], members.facts, members.facts[_STEP]
     if count == len(members.rows):
-        return
+        return True
     for a in range(count):
         column[a] = K[row * stride + members.rows[a]] + (members.stiffness if members.groups[a] == group else 0.0)
     _solve_lower(members.factor, count, facts[_STEP : _STEP + 1])
@@ -84,7 +85,7 @@ def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, 
             members.joined[members.rows[a], members.groups[a]] = 0
         members.count[0] = 0
         members.ridge[0] *= 16
-        return
+        return False
     column[count] = math.sqrt(pivot)
     for a in range(count + 1):
         members.factor[a, count] = column[a]
@@ -96,6 +97,7 @@ def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, 
     )
     members.rows[count], members.groups[count], members.joined[row, group] = row, group, 1
     members.count[0] += 1
+    return pivot < 100 * ridge
 
 
 @inner
@@ -175,19 +177,19 @@ def ascend(
     tolerance: Tolerance,
     limit: int,
     budget: int,
+    room: Room,
     members: Members,
-    every: Ints,
-    summary: Floats,
 ) -> tuple[int, int, float, float]:
     """Like ``smo.descend``, with work in the same units. A later call carries on with the same ``members``."""
-    size, groups = state.beta.shape
+    (size, groups), every, summary = state.beta.shape, room.every, room.summary
     steps = work = 0
     while True:
         gap, target = assess(state, every, tolerance, summary)
         if not gap >= target or steps >= limit or work >= budget:
             return steps, work, gap, target
 
-        work += 50 * size
+        # SMO can leave far more variables free than K's rank. They join a few at a time, as others leave.
+        work, spanned = work + 50 * size, 0
         for group in range(groups):
             level = summary[group, LEVEL]
             top, bottom, riser, faller = level + target / 4, level - target / 4, -1, -1
@@ -195,8 +197,8 @@ def ascend(
                 up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
                 if members.joined[i, group]:
                     continue
-                if up == down:
-                    _join(K, stride, state, members, i, group, True)
+                if up == down and spanned < 8 + members.count[0] // 8:
+                    spanned += _join(K, stride, state, members, i, group, True)
                     work += members.count[0] ** 2 // 2
                     if work >= budget:
                         return steps, work, gap, target

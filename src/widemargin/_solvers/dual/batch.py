@@ -82,7 +82,7 @@ def solve_batch(
     team: Team,
     start: Start | None,
 ) -> Solutions:
-    """``rows`` gives the stacked entries' rows of the operator. Plain SMO leaves hard problems to the general solver."""
+    """``rows`` gives the stacked entries' rows of the operator. Hard problems go on to the general solver."""
     (count, groups), K = stack.totals.shape, gram.K
     size = int((starts[1:] - starts[:-1]).max())
     beta = np.zeros(stack.lo.shape) if start is None else np.clip(start.beta, stack.lo, stack.hi)

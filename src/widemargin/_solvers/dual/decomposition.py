@@ -4,6 +4,7 @@ It works on float32 kernel values while they serve, and ends only when the gap h
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from widemargin._compute.arrays import SCRATCH_BYTES
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator
 from widemargin._solvers.dual.block import Block, capacity
-from widemargin._solvers.dual.optimality import LEVEL
-from widemargin._solvers.dual.problem import Problem, Solutions, Start, Tolerance
+from widemargin._solvers.dual.optimality import LEVEL, free_rows
+from widemargin._solvers.dual.problem import Problem, Solutions, Start, Tolerance, Variables
 from widemargin._solvers.dual.selection import Selector
 from widemargin._solvers.dual.shard import Shard
+from widemargin._solvers.dual.starts import has_linear_form, linear_start, low_rank_start, suits_linear_solver
 from widemargin._solvers.dual.stored import EASY_WORK, Means, solve_stored
 from widemargin._solvers.monitor import Monitor, Status
 
@@ -38,8 +40,15 @@ def first_precision(operator: Operator, tol: float, settings: Settings) -> np.dt
 def solve(
     operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team, start: Start | None = None
 ) -> Solutions:
+    if (X := operator.features()) is not None and suits_linear_solver(X) and has_linear_form(problem):
+        start, settings = linear_start(X, problem, start, monitor, team), settings._replace(single=False)
     shard = Shard(operator, problem, start, first_precision(operator, problem.tolerance.tol, settings), team)
-    solver = Solver(shard, settings, monitor, team, steps=0 if start is None else start.steps)
+
+    def rescue(free: int) -> None:
+        if better := low_rank_start(operator, problem, free, settings.cache_bytes, monitor, team):
+            shard.restart(better)
+
+    solver = Solver(shard, settings, monitor, team, 0 if start is None else start.steps, rescue if X is None else None)
     facts = solver.run()
     if settings.whole_gradient:
         shard.recall(everything=True)
@@ -47,10 +56,20 @@ def solve(
 
 
 class Solver:
-    def __init__(self, shard: Shard, settings: Settings, monitor: Monitor, team: Team, steps: int = 0) -> None:
+    """``rescue`` is called once, with the number of free variables, if hard blocks make slow progress."""
+
+    def __init__(
+        self,
+        shard: Shard,
+        settings: Settings,
+        monitor: Monitor,
+        team: Team,
+        steps: int = 0,
+        rescue: Callable[[int], None] | None = None,
+    ) -> None:
         self._shard, self._settings, self._monitor, self._team = shard, settings, monitor, team
         self._selector = Selector(shard, settings.shrinking)
-        self._steps = steps
+        self._steps, self._rescue = steps, rescue
         self._floor = 0.0  # no gap below this can be told from rounding
         self._block = self._new_block()
 
@@ -70,7 +89,8 @@ class Solver:
         while True:
             status = self._converge()
             gap, target = shard.assess()
-            if status is Status.UNBOUNDED:
+            if status is Status.UNBOUNDED or math.isnan(gap):
+                status = Status.UNBOUNDED
                 break
             if shard.recall():
                 gap, target = shard.assess()
@@ -127,13 +147,27 @@ class Solver:
             return Status.UNBOUNDED
         shard.move(block.rows, state, effort.steps, trust=block.keeps)
 
-        if block.dtype == DOUBLE or effort.hard or not effort.steps or gap < _SINGLE_GAP:
-            self._floor = shard.resolution()
-            if self._floor > max(aim, 1e-2) and np.isinf(state.hi - state.lo).any():
-                return Status.UNBOUNDED
-            if block.dtype != DOUBLE:
-                self._use_double()
-                shard.recompute_active()
-            elif not effort.steps:
-                return monitor.limit(self._steps) or Status.PRECISION
+        if block.dtype != DOUBLE and effort.steps and not effort.hard and gap > _SINGLE_GAP:
+            return None
+        self._floor = shard.resolution()
+        if self._floor > max(aim, 1e-2) and np.isinf(state.hi - state.lo).any():
+            return Status.UNBOUNDED
+        if block.dtype != DOUBLE:
+            self._use_double()
+            shard.recompute_active()
+        elif not effort.steps:
+            return monitor.limit(self._steps) or Status.PRECISION
+        elif effort.hard and selector.work > 30_000 * shard.count:
+            return self._struggle(state, gap, aim)
         return None
+
+    def _struggle(self, block: Variables, gap: float, aim: float) -> Status | None:
+        """Hard blocks have been making slow progress."""
+        shard = self._shard
+        if self._rescue and 3 * shard.active_count > shard.count:
+            rescue, self._rescue = self._rescue, None
+            rescue(np.count_nonzero(free_rows(block)))
+        # A nu model whose margin sinks along with the gap has none, and would follow it down to the last digit.
+        margin, pull = aim / shard.tolerance.tol, np.abs(block.beta).max() * np.median(self._block.K.diagonal())
+        sinking = not shard.tolerance.least and margin < 10 * gap and max(gap, margin) < 1e-6 * pull
+        return Status.PRECISION if sinking and self._selector.work > 50 * EASY_WORK else None

@@ -28,8 +28,8 @@ def ends(beta: float, lo: float, hi: float, epsilon: float) -> tuple[float, floa
 
 @jit
 def assess(state: Variables, rows: Ints, tolerance: Tolerance, summary: Floats) -> tuple[float, float]:
-    """Summarise these rows; return their gap, and the gap that the tolerance asks for."""
-    gap = -math.inf
+    """Summarise these rows; return their gap (NaN after an overflow), and the gap that the tolerance asks for."""
+    gap, poison = -math.inf, 0.0
     for group in range(len(summary)):
         top, bottom, total, free = -math.inf, math.inf, 0.0, 0.0
         for i in rows:
@@ -39,6 +39,7 @@ def assess(state: Variables, rows: Ints, tolerance: Tolerance, summary: Floats) 
             bottom = falling if falling < bottom else bottom
             total += rising if up == down else 0.0
             free += 1.0 if up == down else 0.0
+            poison += 0.0 * state.g[i]
         if free:
             level = total / free
         elif bottom == math.inf:
@@ -49,7 +50,7 @@ def assess(state: Variables, rows: Ints, tolerance: Tolerance, summary: Floats) 
         summary[group, LEVEL], summary[group, FREE] = level, free
         gap = top - bottom if top - bottom > gap else gap
     scale = abs(tolerance.first * summary[0, LEVEL] + tolerance.last * summary[-1, LEVEL])
-    return gap, tolerance.tol * (1.0 if scale > 1 else scale if scale > tolerance.least else tolerance.least)
+    return gap + poison, tolerance.tol * (1.0 if scale > 1 else scale if scale > tolerance.least else tolerance.least)
 
 
 @jit

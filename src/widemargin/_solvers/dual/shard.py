@@ -46,14 +46,18 @@ class Shard:
         self, operator: Operator, problem: Problem, start: Start | None, dtype: np.dtype[Any], team: Team
     ) -> None:
         self.operator, self._problem, self._team = operator, problem, team
-        self.dtype = dtype
+        self.dtype, self.tolerance = dtype, problem.tolerance
         self.count, groups = problem.lo.shape
-        self.state = Variables(problem.p.copy(), np.zeros(problem.lo.shape), problem.lo, problem.hi, problem.epsilon)
-        self.doubt = np.zeros(self.count)  # bounds the rounding in g
         self.summary = np.empty((groups, 4))
         self.values = 0  # kernel values computed so far
-        self._active = np.arange(self.count)
         self._scores = np.empty((2 * groups, 0))  # the active rows' violations, at the last survey
+        self.restart(start)
+
+    def restart(self, start: Start | None) -> None:
+        problem = self._problem
+        self.state = Variables(problem.p.copy(), np.zeros(problem.lo.shape), problem.lo, problem.hi, problem.epsilon)
+        self.doubt = np.zeros(self.count)  # bounds the rounding in g
+        self._active = np.arange(self.count)
         self._cohorts: list[_Cohort] = []
         self._travel = 0.0  # the length of w's path, which bounds how stale a gradient can be
         if start is not None or problem.totals.any():
@@ -93,7 +97,7 @@ class Shard:
 
     def assess(self) -> tuple[float, float]:
         """The active rows' gap, and the gap that the tolerance asks for. This also renews ``summary``."""
-        return optimality.assess(self.state, self._active, self._problem.tolerance, self.summary)
+        return optimality.assess(self.state, self._active, self.tolerance, self.summary)
 
     def resolution(self) -> float:
         return optimality.resolution(self.state, self.operator.reach)

@@ -55,6 +55,15 @@ def subtract_row(K: Floats, at: int, amount: float, g: Floats) -> None:
 
 
 @inner
+def _starting_slopes(state: Variables, k: int, group: int, summary: Floats, nudge: float) -> tuple[float, float]:
+    """Every step leaves its pair tied. The nudge settles ties by position, so that rounding does not steer the path
+    and the same problem in another form gets the same solution."""
+    up, down = slopes(state.beta[k, group], state.lo[k, group], state.hi[k, group], state.epsilon)
+    base, handicap = state.g[k] - summary[group, LEVEL], (len(state.g) - k) * nudge
+    return base + up - handicap, base + down + handicap
+
+
+@inner
 def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol: float, limit: int) -> int:
     """Take up to ``limit`` steps and return their number.
 
@@ -63,17 +72,12 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
     """
     v, width, groups = room.vectors, padded(size), len(room.summary)
     beta, lo, hi, epsilon = state.beta, state.lo, state.hi, state.epsilon
+    nudge = 1e-5 * tol / size
     for k in range(width):
         v[k] = 0
         v[width + k] = K[k * stride + k] if k < size else 0
         for group in range(groups):
-            up, down = -math.inf, math.inf
-            if k < size:
-                up, down = slopes(beta[k, group], lo[k, group], hi[k, group], epsilon)
-                up, down = (
-                    up + (state.g[k] - room.summary[group, LEVEL]),
-                    down + (state.g[k] - room.summary[group, LEVEL]),
-                )
+            up, down = _starting_slopes(state, k, group, room.summary, nudge) if k < size else (-math.inf, math.inf)
             v[(2 + 2 * group) * width + k], v[(3 + 2 * group) * width + k] = up, down
 
     n, zero = lanes(v), splat(v, 0.0)
@@ -103,7 +107,7 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
             value = rise * rise / maximum(curvature, flat)
             where, best, gap = where_greater(value, best, index, where), maximum(value, best), maximum(rise, gap)
             index, k = index + n, k + n
-        if largest(gap) < tol or not largest(best) > 0:
+        if largest(gap) < max(tol, 4 * rounding * (abs(top) + abs(v[i]))) or not largest(best) > 0:
             settled += 1
             if settled == groups:
                 return count
@@ -113,17 +117,18 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
             floor = ends(beta[j, group], lo[j, group], hi[j, group], epsilon)[0]
             room_i, room_j = ceiling - beta[i, group], beta[j, group] - floor
             bend = np.float64(own) + v[width + j] - 2.0 * K[i * stride + j]
-            step = (np.float64(top) - v[j] - v[downs + j]) / (bend if bend > flat else flat)
+            up = slopes(beta[i, group], lo[i, group], hi[i, group], epsilon)[0]
+            down = slopes(beta[j, group], lo[j, group], hi[j, group], epsilon)[1]
+            step = (state.g[i] - state.g[j] + (np.float64(v[i]) - v[j]) + (up - down)) / (bend if bend > flat else flat)
+            step = step if step > 0 else 0.0
             step = room_i if room_i < step else step
             step = room_j if room_j < step else step
             # Within rounding of a bound is on it: a sliver would count as a free support vector.
-            sliver = 1e-14 * (abs(beta[i, group]) + abs(beta[j, group]) + step)
+            sliver = 1e-12 * (abs(beta[i, group]) + abs(beta[j, group]) + step)
             beta[i, group] = ceiling if room_i <= step + sliver else beta[i, group] + step
             beta[j, group] = floor if room_j <= step + sliver else beta[j, group] - step
             for k in (i, j):
-                up, down = slopes(beta[k, group], lo[k, group], hi[k, group], epsilon)
-                base = state.g[k] - room.summary[group, LEVEL]
-                v[ups + k], v[downs + k] = base + up, base + down
+                v[ups + k], v[downs + k] = _starting_slopes(state, k, group, room.summary, nudge)
             count, settled = count + 1, 0
         group = groups - 1 - group
 

@@ -5,7 +5,7 @@ with a compact copy of the rows still in play, and Newton steps. Work is counted
 0.3 ns each, so results never depend on the clock.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, SINGLE
-from widemargin._solvers.dual.active_set import ascend, no_members
+from widemargin._solvers.dual.active_set import Members, ascend, no_members
 from widemargin._solvers.dual.optimality import BOTTOM, FREE, LEVEL, TOP, assess, resolution, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
 from widemargin._solvers.dual.smo import descend, gather, room_for, subtract_row
@@ -39,9 +39,9 @@ class Effort(NamedTuple):
     level: float
 
 
-def _newton_work(size: int, free: int) -> int:
-    """What Newton steps are likely to cost, from a point whose free variables are mostly the right ones."""
-    return (free**3 // 6 + (free // 4 + 20) * (5 * free * free + (free + 50) * size)) // 4
+def _newton_work(size: int, free: int, rank: int) -> int:
+    """What Newton steps are likely to cost, if most of the free variables are right, as far as the rank allows."""
+    return (rank**3 // 6 + (rank // 4 + (free - rank) // 2 + 20) * (5 * rank * rank + (rank + 50) * size)) // 4
 
 
 @jit
@@ -78,56 +78,109 @@ def solve_stored(K: Floats, state: Variables, tolerance: Tolerance, limit: int, 
 
     K is square but for the padding of its rows.
     """
-    (size, stride), flat = K.shape, K.reshape(-1)
-    room, live = room_for(size, state.beta.shape[1], K.dtype), np.empty(size, np.int64)
-    steps = work = direct = 0  # direct: the work on K itself
-    members, turn, due, hard = None, 0, 0, False  # SMO and Newton take turns
-    coarse = K.dtype == DOUBLE  # whether a large part may be copied as float32
-    allowance = min(max(size * size // 8, 1_000_000), _SLICE)
-    while True:
-        if members is None:
-            taken, spent, gap, target = descend(flat, stride, state, tolerance, limit - steps, allowance, room)
-        else:
-            taken, spent, gap, target = ascend(
-                flat, stride, state, tolerance, limit - steps, allowance, members, room.every, room.summary
-            )
-        steps, work, direct = steps + taken, work + spent, direct + spent
-        if not gap >= target or steps >= limit or spent < allowance or means.monitor.expired:
-            break
-        means.team.check()
-        means.monitor.show()
-        if (hard or work > EASY_WORK) and gap < resolution(state, np.sqrt(np.abs(K.diagonal()))):
-            hard = True
-            break
+    solve = _Solve(K, state, tolerance, limit, means, depth)
+    solve.run()
+    return Effort(solve.steps, solve.work, solve.hard, solve.room.summary[0, LEVEL])
 
-        free = int(room.summary[:, FREE].sum())
-        if work >= (due if turn else max(means.patience, _newton_work(size, free))) and steps > 2 * size:
-            hard = True
-            if K.dtype != DOUBLE:
-                break
-            turn, coarse = turn + 1, False
-            capacity = min(state.beta.size, max(2 * free, 1024))
-            members = no_members(K.diagonal(), len(room.summary), capacity) if turn % 2 else None
-            due = work * (32 if turn % 2 else 2)
-        allowance = min(max(allowance, direct // 2), _SLICE)
-        if members is not None or depth == len(_parts):
-            continue
 
-        rows = live[: _list_live(state, room.summary, live)]
-        count, width = len(rows), round_up(len(rows), 16)
-        dtype = SINGLE if coarse and count > _LARGE else K.dtype
-        fits = count * width * dtype.itemsize <= min(means.spare_bytes, _parts[depth].largest)
-        if fits and count * dtype.itemsize <= 0.55 * size * K.itemsize and count * (count + size // 2) <= work:
-            part, matrix = state.of(rows), _parts[depth].take(count * width, dtype)
-            gather(flat, stride, rows, matrix, width)
-            aim = Tolerance(max(0.9 * target, gap / 30))
-            effort = solve_stored(matrix.reshape(count, width), part, aim, limit - steps, means, depth + 1)
-            steps, work = steps + effort.steps, work + effort.work + count * count
-            work += _adopt(flat, stride, state, rows, part.beta) * size // 2
-            hard |= effort.hard
-            if effort.hard and K.dtype != DOUBLE:
-                break
-            # Rounding to float32 must not have spoilt the part's solution.
-            coarse &= not effort.hard and assess(state, rows, aim, room.summary)[0] < max(gap / 2, 2 * aim.tol)
-            allowance = min(size * (count // 8 + 20), _SLICE)
-    return Effort(steps, work, hard, room.summary[0, LEVEL])
+class _Solve:
+    def __init__(self, K: Floats, state: Variables, tolerance: Tolerance, limit: int, means: Means, depth: int) -> None:
+        self.K, self.state, self.tolerance, self.limit, self.means, self.depth = (
+            K,
+            state,
+            tolerance,
+            limit,
+            means,
+            depth,
+        )
+        self.size, self.stride = K.shape
+        self.room = room_for(self.size, state.beta.shape[1], K.dtype)
+        self.steps = self.work = 0
+        self.gap = self.target = 0.0
+        self.hard = False
+        self.coarse = K.dtype == DOUBLE  # whether a large part may be copied as float32
+        self.rank = self.size  # as far as is known
+        self.next_probe = 2 * EASY_WORK
+
+    def run(self) -> None:
+        size, direct, due = self.size, 0, 0  # direct: SMO's work on K itself
+        allowance = max(size * size // 8, 1_000_000)
+        while self._go(descend, allowance):
+            direct += allowance
+            allowance = max(allowance, direct // 2)
+            free = int(self.room.summary[:, FREE].sum())
+            if self.K.dtype == DOUBLE and free > 300 and self.work > self.next_probe:
+                self._probe_rank(free)
+            newton = max(self.means.patience, due, _newton_work(size, free, min(free, self.rank)))
+            if self.K.dtype != DOUBLE and not self.depth:  # rounding may be the cause, and the rank is hidden
+                newton = min(newton, max(self.means.patience, 200 * size * size))
+            if self.work >= newton and self.steps > 2 * size:
+                self.hard, self.coarse = True, False
+                if self.K.dtype != DOUBLE or not self._newton(free):
+                    return
+                due = 2 * self.work
+            elif rows := self._solve_part():
+                if self.hard and self.K.dtype != DOUBLE:
+                    return
+                allowance = size * (rows // 8 + 20)
+
+    def _go(self, method: Any, allowance: int, *members: Any) -> bool:
+        """Run SMO or Newton for a while. Return whether there is more to do."""
+        allowance, left = min(allowance, _SLICE), self.limit - self.steps
+        taken, spent, self.gap, self.target = method(
+            self.K.reshape(-1), self.stride, self.state, self.tolerance, left, allowance, self.room, *members
+        )
+        self.steps, self.work = self.steps + taken, self.work + spent
+        if not self.gap >= self.target or taken >= left or spent < allowance or self.means.monitor.expired:
+            return False
+        self.means.team.check()
+        self.means.monitor.show()
+        if (self.hard or self.work > EASY_WORK) and self.gap < resolution(self.state, np.abs(self.K.diagonal()) ** 0.5):
+            self.hard = True
+            return False
+        return True
+
+    def _members(self, capacity: int) -> Members:
+        return no_members(self.K.diagonal(), len(self.room.summary), min(self.state.beta.size, capacity))
+
+    def _newton(self, free: int) -> bool:
+        """Newton's turn. It is long, but ends, because K may be too indefinite for it."""
+        members, end = self._members(max(2 * free, 1024)), 32 * self.work
+        while self.work < end:
+            if not self._go(ascend, self.work, members):
+                return False
+        return True
+
+    def _probe_rank(self, free: int) -> None:
+        """Factorise for a share of the work so far. Getting to a first step early shows a low rank."""
+        budget = min(self.work // 2, _SLICE)
+        members = self._members(free + 4)
+        taken = ascend(self.K.reshape(-1), self.stride, self.state, self.tolerance, 1, budget, self.room, members)[0]
+        self.rank = int(members.count[0]) if taken and members.count[0] < 0.8 * free else self.size
+        self.next_probe = 4 * self.work if budget < _SLICE else 2**62
+
+    def _solve_part(self) -> int:
+        """Go on with a compact copy of the rows in play, if that pays. Return how many it had."""
+        K, state, size = self.K, self.state, self.size
+        if self.depth == len(_parts):
+            return 0
+        live = np.empty(size, np.int64)
+        rows = live[: _list_live(state, self.room.summary, live)]
+        count, width, scratch = len(rows), round_up(len(rows), 16), _parts[self.depth]
+        dtype = SINGLE if self.coarse and count > _LARGE and self.rank == size else K.dtype
+        fits = count * width * dtype.itemsize <= min(self.means.spare_bytes, scratch.largest)
+        if not fits or count * dtype.itemsize > 0.55 * size * K.itemsize or count * (count + size // 2) > self.work:
+            return 0
+        part, matrix = state.of(rows), scratch.take(count * width, dtype)
+        gather(K.reshape(-1), self.stride, rows, matrix, width)
+        aim, left = Tolerance(max(0.9 * self.target, self.gap / 30)), self.limit - self.steps
+        # A float32 copy cannot show the rank, so it comes back from time to time.
+        left = left if dtype == K.dtype else min(left, 40 * count + self.steps // 2)
+        effort = solve_stored(matrix.reshape(count, width), part, aim, left, self.means, self.depth + 1)
+        moved = _adopt(K.reshape(-1), self.stride, state, rows, part.beta)
+        self.steps += effort.steps
+        self.work += effort.work + count * count + moved * size // 2
+        self.hard |= effort.hard
+        if dtype != K.dtype:  # rounding must not have spoilt the part's solution
+            self.coarse = not effort.hard and assess(state, rows, aim, self.room.summary)[0] < 2 * self.gap
+        return count

@@ -115,13 +115,6 @@ def solve_l1(
     return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
 
 
-def suits_linear_kernel(X: Matrix) -> bool:
-    """Whether ``solve_linear_kernel`` is likely to be faster than a solver that works on kernel values."""
-    count, width = X.shape
-    sparse = not isinstance(X, np.ndarray)
-    return count > 200 and (count > 2 * width or (sparse and count > 2000))
-
-
 def solve_linear_kernel(
     X: Matrix,
     targets: Floats,

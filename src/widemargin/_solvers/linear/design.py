@@ -3,12 +3,11 @@
 import functools
 
 import numpy as np
-import scipy.sparse as sp
 
-from widemargin._compute.arrays import Floats, Ints, Matrix
-from widemargin._compute.jit import jit
+from widemargin._compute.arrays import Floats, Matrix
+from widemargin._compute.matrices import compress
 from widemargin._compute.threads import Team
-from widemargin._solvers.linear.rows import Packed, Rows
+from widemargin._solvers.linear.rows import Rows
 
 
 class Design:
@@ -20,7 +19,7 @@ class Design:
         if self.rows.dense and X.shape[1] >= 128 and X.size >= 500_000:
             sample = X[:: 1 + len(X) // 64]
             if np.count_nonzero(sample) < sample.size / 4:  # passes over wide rows wait on memory, zeros included
-                self.rows = Rows(_compressed(self.rows, team), scaling > 0)
+                self.rows = Rows(compress(X, team), scaling > 0)
 
     @functools.cached_property
     def centred(self) -> tuple[Rows, Floats | None]:
@@ -50,31 +49,3 @@ def shifted(theta: Floats, centre: Floats | None, sign: int) -> Floats:
     if centre is not None:
         theta[:, -1] += sign * (theta[:, :-1] * centre).sum(axis=1)
     return theta
-
-
-def _compressed(rows: Rows, team: Team) -> Matrix:
-    """Dense rows as CSR. SciPy's conversion takes longer than the fit would."""
-    starts = np.zeros(rows.count + 1, np.int64)
-    team.split(functools.partial(_count, rows.packed, starts[1:]), rows.count, rows.cost)
-    np.cumsum(starts, out=starts)
-    values, indices = np.empty(starts[-1], rows.matrix.dtype), np.empty(starts[-1], np.int32)
-    team.split(functools.partial(_gather, rows.packed, starts, values, indices), rows.count, 4 * rows.cost)
-    return sp.csr_matrix((values, indices, starts), (rows.count, rows.width))
-
-
-@jit
-def _count(rows: Packed, counts: Ints, start: int, stop: int) -> None:
-    for i in range(start, stop):
-        row, count = rows[0][i * rows[3] : (i + 1) * rows[3]], 0
-        for j in range(len(row)):
-            count += row[j] != 0
-        counts[i] = count
-
-
-@jit
-def _gather(rows: Packed, starts: Ints, values: Floats, indices: Ints, start: int, stop: int) -> None:
-    for i in range(start, stop):
-        row, at, j = rows[0][i * rows[3] :], starts[i], 0
-        while at < starts[i + 1]:  # zeros are written and then overwritten, which is cheaper than a branch
-            values[at], indices[at] = row[j], j
-            at, j = at + (row[j] != 0), j + 1

@@ -1,0 +1,38 @@
+"""Dense arrays as CSR, several times sooner than SciPy makes it."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin._compute.arrays import Floats, Ints, Matrix, frozen
+from widemargin._compute.jit import jit
+from widemargin._compute.threads import Team
+
+
+@jit
+def _count_non_zeros(X: Floats, start: int, stop: int, counts: Ints) -> None:
+    for row in range(start, stop):
+        values, count = X[row], 0
+        for k in range(len(values)):
+            count += values[k] != 0
+        counts[row] = count
+
+
+@jit
+def _list_non_zeros(X: Floats, start: int, stop: int, starts: Ints, features: Ints, values: Floats) -> None:
+    for row in range(start, stop):
+        line, at, end, k = X[row], np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(0)
+        while at < end:  # without a branch on the value, which could not be predicted
+            features[at], values[at] = k, line[k]
+            at += np.uint64(line[k] != 0)
+            k += np.uint64(1)
+
+
+def compress(X: Floats, team: Team) -> Matrix:
+    X = frozen(X)
+    count, width = X.shape
+    starts = np.zeros(count + 1, np.int64)
+    team.split(lambda start, stop: _count_non_zeros(X, start, stop, starts[1:]), count, width / 4)
+    np.cumsum(starts, out=starts)
+    features, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], X.dtype)
+    team.split(lambda start, stop: _list_non_zeros(X, start, stop, starts, features, values), count, width)
+    return sp.csr_array((values, features, starts.astype(np.int32) if starts[-1] < 2**31 else starts), shape=X.shape)

@@ -1,0 +1,70 @@
+"""The tile loops against naive kernels. ``test_runtime`` repeats this file at the narrower vector widths."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from tests.kernel.truth import gram
+from widemargin._compute.threads import Team
+from widemargin._kernels.computed import ComputedKernel
+from widemargin._kernels.dense import DenseRows, DistantRows
+from widemargin._kernels.formula import Kernel
+from widemargin._kernels.operator import DOUBLE, SINGLE
+from widemargin._kernels.sparse import SparseRows
+
+KERNELS = [Kernel("rbf", 0.05), Kernel("linear"), Kernel("poly", 0.1, 1.0, 5), Kernel("sigmoid", 0.05, -0.3)]
+
+
+def _text_like(rows, features):
+    """Common features, rare ones, a nearly full one, and an empty row."""
+    random = np.random.default_rng(0)
+    X = random.random((rows, features)) * (random.random((rows, features)) < 6 / (6 + np.arange(features)) ** 1.1)
+    X[:, 5], X[7] = 3 + random.random(rows), 0
+    return sp.csr_array(X)
+
+
+def _check(X, kernel, layout, dtype):
+    operator, random = ComputedKernel(X, kernel, Team(2)), np.random.default_rng(1)
+    assert type(operator.rows) is layout
+    rows, columns = random.permutation(X.shape[0])[:157], random.integers(X.shape[0], size=2100)
+    exact = gram(X[rows], X, kernel.name, kernel.gamma, kernel.coef0, kernel.degree)[:, columns]
+    K = np.full((len(rows), 2128), np.nan, dtype)
+    operator.fill(K, 5, rows, columns, Team(2))
+    assert np.isnan(K[:, :5]).all()
+    assert np.abs(K[:, 5:2105] - exact).max() <= 300 * np.finfo(dtype).eps * np.abs(exact).max()
+
+    weights = random.standard_normal(len(columns))
+    product = operator.times(rows, columns, weights, dtype, Team(2))
+    assert (np.abs(product.values - exact @ weights) <= product.error + 1e-15).all()
+    assert product.error.max() < 1e-4 * (np.abs(exact) @ np.abs(weights)).max()
+
+
+@pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+class TestValuesAndTheirErrorBounds:
+    @pytest.mark.parametrize("features", [1, 7, 130])
+    def test_dense(self, kernel, dtype, features):
+        X = np.random.default_rng(0).standard_normal((300, features)) / np.sqrt(1 + features / 10)
+        _check(X, kernel, DenseRows, dtype)
+
+    def test_sparse(self, kernel, dtype):
+        _check(_text_like(300, 900), kernel, SparseRows, dtype)
+
+
+def test_dense_rows_that_are_mostly_zero_take_the_sparse_path():
+    _check(_text_like(1100, 300).toarray(), KERNELS[0], SparseRows, DOUBLE)
+
+
+def test_rows_far_apart_keep_their_distances():
+    X = np.random.default_rng(0).standard_normal((300, 3)) + 1e7 * (np.arange(300) % 3)[:, None]
+    operator, K = ComputedKernel(X, Kernel("rbf", 0.5), Team(1)), np.empty((300, 320))
+    assert type(operator.rows) is DistantRows
+    operator.fill(K, 0, np.arange(300), np.arange(300), Team(1))
+    np.testing.assert_allclose(K[:, :300], gram(X, X), atol=1e-8)
+
+
+def test_half_of_a_costly_square_gives_the_whole_product():
+    X, rows = np.random.default_rng(0).standard_normal((700, 150)), np.arange(700)[::-1].copy()
+    weights = np.random.default_rng(1).standard_normal(700)
+    got = ComputedKernel(X, Kernel("rbf", 0.004), Team(2)).square_times(rows, weights, Team(2))
+    np.testing.assert_allclose(got, gram(X[rows], X[rows], gamma=0.004) @ weights, atol=1e-12)
