@@ -138,14 +138,15 @@ class Tuner(BaseEstimator, abc.ABC):
             X = check_rows(self, X, fitting=True)
             weights = check_weights(sample_weight, X.shape[0])
             data, y = self._dataset(X, y, weights, groups)
-            outcome, candidates = self._search(data, y, weighted=sample_weight is not None)
+            outcome, candidates, tol = self._search(data, y, weighted=sample_weight is not None)
             self.cv_results_ = _results(candidates, len(data.splits))
             self.best_index_ = [point for _, point in candidates].index(outcome.best)
             self.best_params_ = candidates[self.best_index_][0]
             self.best_score_, self.n_splits_ = outcome.best.score, len(data.splits)
 
             began = time.perf_counter()
-            model = self._base(**_parameters(outcome.best.line, outcome.best.C, data)).fit(X, y, weights)
+            model = self._base(**_parameters(outcome.best.line, outcome.best.C, data)).set_params(tol=tol)
+            model.fit(X, y, weights)
             self.refit_time_ = time.perf_counter() - began
             if outcome.sigmoids is not None:
                 model.probability, model._sigmoids = True, outcome.sigmoids
@@ -160,8 +161,10 @@ class Tuner(BaseEstimator, abc.ABC):
         for train, test in check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups):
             yield np.bincount(every[train], minlength=len(y)), every[test]
 
-    def _search(self, data: Dataset, y: Array, weighted: bool) -> tuple[Outcome, list[tuple[dict[str, Any], Point]]]:
-        """The outcome, and each scored candidate under the names that the user gave it."""
+    def _search(
+        self, data: Dataset, y: Array, weighted: bool
+    ) -> tuple[Outcome, list[tuple[dict[str, Any], Point]], float]:
+        """The outcome, each scored candidate under the names that the user gave it, and the refit's tolerance."""
         if not data.splits:
             raise ValueError("cv gave no split that has both training rows and test rows of any weight.")
         team, epsilons = Team(self.n_jobs), getattr(self, "epsilons", None)
@@ -178,9 +181,10 @@ class Tuner(BaseEstimator, abc.ABC):
         if data.classes or (epsilons is None and space._replace(epsilons=[]).is_grid):
             space = space._replace(epsilons=[0.0 if data.classes else SVR().epsilon])
 
-        tol = self.tol * max(
-            1, (_GRID_SLACK if space.is_grid else _EXPERT_SLACK) * (1 if data.classes else min(1, data.y.std()))
-        )
+        # The expert's tolerances follow the target's scale, as its C and epsilon do.
+        scale = 1.0 if data.classes else float(data.y.std()) or 1.0
+        tol = self.tol * (max(1, _GRID_SLACK * min(1, scale)) if space.is_grid else _EXPERT_SLACK * scale)
+        refit_tol = self.tol * (1 if space.is_grid else min(1, scale))
         settings, judge = Settings(self.cache_size * 2**20, bool(self.shrinking)), self._judge(y, weighted)
         calibrated = bool(getattr(self, "probability", False))
         with Monitor(self.max_iter, self.max_time, bool(self.verbose), type(self).__name__) as monitor:
@@ -194,7 +198,7 @@ class Tuner(BaseEstimator, abc.ABC):
         if not np.isfinite(outcome.best.score):
             raise ValueError("The scorer gave no finite score to any candidate. Check that each test fold suits it.")
         if not space.is_grid:
-            return outcome, [(_parameters(point.line, point.C, data), point) for point in outcome.points]
+            return outcome, [(_parameters(point.line, point.C, data), point) for point in outcome.points], refit_tol
 
         given = {"C": self.Cs, "gamma": self.gammas, "kernel": self.kernels, "epsilon": epsilons}
         scored = {(p.line.kernel.name, p.line.kernel.gamma, p.line.epsilon, p.C): p for p in outcome.points}
@@ -204,7 +208,7 @@ class Tuner(BaseEstimator, abc.ABC):
             gamma = 1.0 if name == "linear" else (gammas or {})[params["gamma"]]
             if point := scored.get((name, gamma, params.get("epsilon", (space.epsilons or [])[0]), params["C"])):
                 candidates.append((params, point))
-        return outcome, candidates
+        return outcome, candidates, refit_tol
 
     def _judge(self, y: Array, weighted: bool) -> Judge | None:
         """Any scorer but the default gets a real fitted estimator for each fold."""

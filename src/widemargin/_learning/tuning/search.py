@@ -164,35 +164,43 @@ class Search:
         elif gammas:
             best = _higher(*(self._climb(_with_gamma(line, gamma), C, downwards=True) for gamma in gammas))
         else:
-            best = self._slide(self._climb(line, C, downwards=coarse), _scale_gamma, 4 if coarse else 2, coarse)
+            best = self._climb(line, C, downwards=coarse)
+            # Data with fine detail leaves all wide kernels equally useless, so no step from one shows the way.
+            if coarse and line.kernel.name == "rbf" and (fine := self._finest_gamma()) >= 16 * line.kernel.gamma:
+                best = _higher(best, self._climb(_with_gamma(line, fine), C))
+            best = self._slide(best, _scale_gamma, 4 if coarse else 2)
         if best is None or self._validation.data.classes:
             return best
         if epsilons:
             return _higher(best, *(self._climb(best.line._replace(epsilon=value), best.C / 4) for value in epsilons))
-        return self._slide(best, _scale_epsilon, 4 if coarse else 2, coarse=False)
+        return self._slide(best, _scale_epsilon, 4 if coarse else 2)
 
-    def _slide(self, start: Point | None, move: Move, step: float, coarse: bool) -> Point | None:
+    def _slide(self, start: Point | None, move: Move, step: float) -> Point | None:
         """Multiply a parameter by ``step`` for as long as that helps, or failing that divide it."""
         if start is None:
             return None
         best = start
         for factor in (step, 1 / step):
-            last, idle = start, 0
             for _ in range(8):
-                if (point := self._climb(*move(last, factor))) is None:
-                    return best
+                point = self._climb(*move(best, factor))
                 # More rows favour a narrower kernel, so a sample must make a clear case for a wider one.
                 doubt = _standard_error(best) / 2 if factor < 1 and best.rows < self._rows else 0.0
-                idle = 0 if point.score > best.score + doubt else idle + 1
-                best = best if idle else point
-                # While no kernel can follow the data the scores are flat, and only a rising loss means "too far".
-                worst = max(other.loss for other in self._points.values())
-                if idle and not (coarse and factor > 1 and idle < 4 and 0.8 * worst < point.loss < 1.01 * last.loss):
+                if point is None or point.score <= best.score + doubt:
                     break
-                last = point
+                best = point
             if best is not start:
                 break
         return best
+
+    def _finest_gamma(self) -> float:
+        """The gamma at which a typical row reaches about its ten nearest neighbours."""
+        count = len(self._validation.data.y)
+        operator = self._validation.operator(Kernel("linear"))
+        rows, products = np.arange(0, count, count // 64 + 1), np.empty((64, count + 16))
+        operator.fill(products, 0, rows, np.arange(count), self._team)
+        squares = operator.reach[rows, None] ** 2 + operator.reach**2 - 2 * products[: len(rows), :count]
+        reach = float(np.median(np.sort(squares)[:, min(10, count - 1)]))
+        return _round(1 / reach, 2) if reach > 1e-9 * squares.max() else 0.0
 
     def _climb(self, line: Line, C: float, downwards: bool = False) -> Point | None:
         """The best point on a line, walking C up from here, and ``downwards`` too if this proves too high."""
