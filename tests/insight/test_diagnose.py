@@ -77,6 +77,12 @@ def test_the_objectives_meet_and_the_alphas_match_the_roles(model, data):
         assert np.array_equal(roles == "misclassified", model.predict(X) != y)
 
 
+def test_a_hard_margins_primal_bounds_its_dual():
+    X, y = make_moons(60, noise=0.2, random_state=0)
+    found = diagnose(SVC(C=np.inf).fit(X, y), X, y)
+    assert found.dual <= found.primal < 1.01 * found.dual
+
+
 def test_each_pair_is_the_two_class_model():
     X, y = BLOBS
     found = diagnose(SVC(kernel="linear", tol=1e-6).fit(X, y), X, y)

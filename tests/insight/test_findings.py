@@ -92,6 +92,7 @@ def test_a_line_through_circles_is_told_to_curve():
     [
         (SVC(gamma=100), MOONS, MOONS_TEST, "gamma is so large"),
         (SVC(C=0.02), MOONS, MOONS_TEST, "errors are so cheap"),
+        (SVC(C=1e-4), MOONS, MOONS_TEST, "errors are so cheap"),
         (NuSVC(nu=0.9), MOONS, MOONS_TEST, "nu is the least share"),
         (SVR(epsilon=0.001), WAVE, WAVE_TEST, "narrower than the noise"),
     ],
@@ -102,6 +103,13 @@ def test_too_many_support_vectors_and_why(model, train, test, cause):
     better = cured(model, finding, train)
     assert len(better.support_) < 0.7 * len(model.support_)
     assert better.score(*test) > model.score(*test) - 0.02
+
+
+def test_overlapping_classes_are_named_as_the_cause():
+    train, test = halves(*make_blobs(800, centers=[[0, 0], [0.5, 0]], random_state=0))
+    model = SVC()
+    assert "overlap" in findings(model, train)["many_support_vectors"].evidence
+    assert LinearSVC().fit(*train).score(*test) > model.score(*test) - 0.02
 
 
 def test_nearly_one_class():

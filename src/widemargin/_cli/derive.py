@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> None:
     X, names, target = read_points(table, options.target, options.columns)
     classes, codes = read_classes(table, target)
     if (gaps := np.isnan(X).any(axis=1) | (codes < 0)).any():
-        raise ValueError(f"{table.place(gaps.argmax())}: a value is missing.")
+        raise ValueError(f"{table.place(int(gaps.argmax()))}: a value is missing.")
     tell(f"The labels are in {target!r}, and the features in {listed(names)}.")
     kernel = {name: getattr(options, name) for name in ("kernel", "degree", "gamma", "coef0")}
     worked = derive(X, classes[codes], options.C, **kernel)

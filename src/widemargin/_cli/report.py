@@ -26,7 +26,7 @@ def run(options: argparse.Namespace) -> None:
 
     model = as_table_model(saved := load(options.model))
     if model is not saved:
-        model.cv_results_, model.evaluation_ = getattr(saved, "cv_results_", None), None
+        model.cv_results_, model.evaluation_ = getattr(saved, "cv_results_", None), {}
     model.target_ = options.target or model.target_
     if model.target_ is None and model.task_ != ONE_CLASS:
         raise ValueError("The model does not know the name of its target. Give it with --target.")

@@ -100,6 +100,16 @@ class Explanation:
         return "\n\n".join(blocks)
 
 
+class _Terms(NamedTuple):
+    """A score without its intercept, taken apart. The last three fields have an entry for each training row in it."""
+
+    ends: Floats  # at the training mean, and at the row
+    gradient: Floats | None  # the mean between those, if the kernel has features
+    rows: Ints | None
+    labels: Ints
+    weights: Floats
+
+
 def _link(kernel: Kernel, u: Floats) -> Floats:
     """K as a function of u, found by giving the kernel one-feature rows."""
     if kernel.name == "linear":
@@ -212,7 +222,7 @@ class Explainer:
             rival, mix[machines.of[own, closest]] = machines.rivals[own, closest], machines.signs[own, closest]
         else:
             rival = np.where(np.arange(len(classes)) == own, -np.inf, scores).argmax()
-            mix[[own, rival]] = 1, -1
+            mix[own], mix[rival] = 1, -1
         return prediction, prediction, classes[rival], mix
 
     def _influences(self, rows: Ints | None, labels: Ints, weights: Floats) -> list[Influence]:
@@ -226,60 +236,59 @@ class Explainer:
             for at in order[weights[order] != 0]
         ]
 
-    def _linear_terms(self, mix: Floats, end: Floats) -> tuple[Ints, Ints, Floats]:
-        anatomy, machines = self.anatomy, self.machines
+    def _linear_terms(self, features: Any, mix: Floats) -> _Terms:
+        anatomy, machines, end = self.anatomy, self.machines, dense(features)[0]
+        gradient = machines.weights(mix)
+        ends = np.array([self._mean, end]) @ gradient
         # With an L1 penalty, w is no sum over rows; and a joint model's rows pull on pairs that they are not in.
         if anatomy is None or machines.joint or anatomy.options.get("penalty") == "l1":
-            return self.places[:0], self.places[:0], end[:0]
+            return _Terms(ends, gradient, None, self.places[:0], np.empty(0))
         labels = anatomy.labels
         signs = machines.signs[labels] if machines.classes else np.sign(anatomy.targets[:, None] - anatomy.scores)
         beta = np.nan_to_num(anatomy.optimum.alpha * signs * mix[machines.of[labels]]).sum(axis=1)
-        return np.arange(len(beta)), labels, beta * (self.features @ end)
+        return _Terms(ends, gradient, np.arange(len(beta)), labels, beta * (self.features @ end))
+
+    @cached_property
+    def _training(self) -> bool:
+        return self.machines.holds_rows(self.features)
+
+    def _kernel_terms(self, features: Any, mix: Floats) -> _Terms:
+        machines, model = self.machines, self.machines.estimator._fitted
+        beta = (machines.dual_coef * mix[machines.of[machines.vector_labels]]).sum(axis=1)
+        used, kernel, gradient = np.flatnonzero(beta), model.kernel, None
+        values = np.full((2, len(used)), np.nan)
+        if isinstance(kernel, Kernel):
+            gradient, values = _along_line(kernel, model.vectors[used], beta[used], self._mean, dense(features)[0])
+        elif callable(kernel):
+            values[1] = dense(kernel(features, take_objects(model.vectors, used)))
+        else:
+            values[1] = features[0, model.support[used]]
+        rows = model.support[used] if self._training else None
+        return _Terms(values @ beta[used], gradient, rows, machines.vector_labels[used], beta[used] * values[1])
 
     def explain(self, row: Any) -> Explanation:
         """``row`` is a collection of one row."""
-        parts, machines, kernel = self.parts, self.machines, self.parts.kernel
-        features = parts.features(row)
+        features = self.parts.features(row)
         prediction, toward, away, mix = self._contest(features)
-        intercept, rows = float(machines.intercepts @ mix), None
-        if parts.has_vectors:
-            model, labels = machines.estimator._fitted, machines.vector_labels
-            beta = (machines.dual_coef * mix[machines.of[labels]]).sum(axis=1)
-            used = np.flatnonzero(beta)
-            beta, labels = beta[used], labels[used]
-            rows = model.support[used] if machines.holds_rows(self.features) else None
-        if not isinstance(kernel, Kernel):
-            values = (
-                kernel(features, take_objects(model.vectors, used))
-                if callable(kernel)
-                else features[:, model.support[used]]
-            )
-            terms = beta * dense(values)[0]
-            ends, shares, cells = np.array([np.nan, terms.sum()]), {}, {}
-        else:
-            end = dense(features)[0]
-            if parts.has_vectors:
-                gradient, values = _along_line(kernel, model.vectors[used], beta, self._mean, end)
-                ends, terms = values @ beta, beta * values[1]
-            else:
-                gradient = machines.weights(mix)
-                ends, (rows, labels, terms) = np.array([self._mean, end]) @ gradient, self._linear_terms(mix, end)
-            shares, cells = self._by_column(row, gradient, end)
-        (base, score), unit = (ends + intercept).tolist(), 1.0
-        if parts.task == REGRESSION:
+        terms = (self._kernel_terms if self.parts.has_vectors else self._linear_terms)(features, mix)
+        (base, score), unit = (terms.ends + self.machines.intercepts @ mix).tolist(), 1.0
+        if self.parts.task == REGRESSION:
             rise = score - base if abs(score - base) > 1e-9 else 1.0
-            base, score, below = parts.in_target_units(np.array([np.nan_to_num(base), score, score - rise])).tolist()
-            base, prediction, unit = base if shares else np.nan, score, (score - below) / rise
-        ordered = {name: unit * share for name, share in sorted(shares.items(), key=lambda item: -abs(item[1]))}
-        return Explanation(
-            prediction, score, toward, away, base, ordered, cells, self._influences(rows, labels, unit * terms)
+            base, score, below = self.parts.in_target_units(np.array([base, score, score - rise])).tolist()
+            prediction, unit = score, (score - below) / rise
+        shares, cells = (
+            ({}, {}) if terms.gradient is None else self._by_column(row, unit * terms.gradient, dense(features)[0])
         )
+        ordered = dict(sorted(shares.items(), key=lambda item: -abs(item[1])))
+        rows = self._influences(terms.rows, terms.labels, unit * terms.weights)
+        return Explanation(prediction, score, toward, away, base, ordered, cells, rows)
 
 
 def row_of(X: Any, at: int) -> Any:
     count = len(X) if isinstance(X, Table) else count_objects(X)
     if not -count <= at < count:
         raise ValueError(f"There is no row {at}: X has {count:,} rows.")
+    X = X.tocsr() if sp.issparse(X) else X
     return X.take(np.array([at])) if isinstance(X, Table) else take_objects(X, np.array([at % count]))
 
 

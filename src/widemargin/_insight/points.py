@@ -13,7 +13,7 @@ from widemargin._files.tables.table import LABEL, Table, listed
 
 _MOST_CELLS = 10_000_000
 _NUMBER = re.compile(r"[-+]?[\d.,/]+")
-_COUNTER = re.compile(r"i|id|index|n|no\.?|#|point|row|column.?1|", re.IGNORECASE)  # when it counts up by one
+_COUNTER = re.compile(r"i|id|index|n|no\.?|#|point|row|unnamed 1", re.IGNORECASE)  # when it counts up by one
 _FRACTION = r"^[-+]?\d+/\d+$"
 
 

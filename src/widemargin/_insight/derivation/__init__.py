@@ -9,7 +9,12 @@ from widemargin._insight.derivation.notation import Block, as_latex, as_markdown
 from widemargin._insight.derivation.solution import Problem, Solution, solve
 from widemargin._insight.derivation.working import Working, weights
 
-_PREAMBLE = "\\documentclass{article}\n\\usepackage[margin=2cm]{geometry}\n\\usepackage{amsmath}\n\\parindent=0pt\n"
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[margin=2cm]{geometry}
+\usepackage{amsmath}
+\parindent=0pt
+\parskip=6pt
+"""
 
 
 class Derivation:

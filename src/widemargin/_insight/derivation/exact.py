@@ -18,7 +18,7 @@ ZERO, ONE = Fraction(0), Fraction(1)
 
 
 def dot(left: Sequence[Fraction | int], right: Sequence[Fraction | int]) -> Fraction:
-    return sum((a * b for a, b in zip(left, right, strict=True) if a and b), ZERO)
+    return Fraction(sum(a * b for a, b in zip(left, right, strict=True) if a and b))
 
 
 def solve_linear(matrix: list[Vector], right: Vector) -> tuple[Vector, bool]:

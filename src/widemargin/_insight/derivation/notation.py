@@ -57,7 +57,7 @@ class Numbers:
         written: list[str] = []
         for value, symbol in terms:
             if value:
-                factor = self(abs(value), r"\tfrac" if symbol else r"\frac")
+                factor = self(abs(Fraction(value)), r"\tfrac" if symbol else r"\frac")
                 sign = ("- " if value < 0 else "+ ") if written else "-" * (value < 0)
                 written.append(sign + (symbol if factor == "1" and symbol else f"{factor} {symbol}".strip()))
         return written or ["0"]

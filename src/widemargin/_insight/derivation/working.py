@@ -198,9 +198,10 @@ class Working:
         if 0 < len(free) <= _WRITTEN_OUT:
             yield r"A free point is on the margin, $y_i f(x_i) = 1$. With the equality, that fixes the rest exactly."
             lines = []
-            for row, sign, right in [*((dual.Q[i], dual.y[i], 1) for i in free), (dual.y, 0, 0)]:
+            balance = [Fraction(y) for y in dual.y]
+            for row, sign, right in [*((dual.Q[i], dual.y[i], 1) for i in free), (balance, 0, 0)]:
                 known = sum(row[j] * self.alpha[j] for j in bound)
-                terms = [*((row[j], _alpha(j)) for j in free), (sign, "b")]
+                terms = [*((row[j], _alpha(j)) for j in free), (Fraction(sign), "b")]
                 lines += number.long_sum("", terms, f" = {number(right - known)}")
             yield Equations(lines)
         yield "The solution is"

@@ -163,6 +163,8 @@ class Anatomy:
         alpha[support] = np.abs(machines.dual_coef)
         prices = np.where(np.isfinite(self.costs), self.costs, 0)  # a hard margin has constraints, not prices
         primal = self.squared_norms / 2 + machines.total(prices * np.maximum(self.excess, 0), self.labels)
+        if machines.classes and self.options.get("C") == math.inf:  # stretch w until it meets them all
+            primal = primal / self.scores.min() ** 2 if self.scores.min() > 0 else primal + math.inf
         gain = machines.total(alpha, self.labels)
         if self.task == REGRESSION:
             gain = self.targets[support] @ machines.dual_coef - self.epsilon * gain

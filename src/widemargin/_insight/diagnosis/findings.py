@@ -102,7 +102,7 @@ class Examiner:
         """A sound first guess, for settings that are too far out for a step or two to help."""
         anatomy, rows = self.anatomy, self.trials.rows
         usual = dict(self._target_scale) if anatomy.task == REGRESSION else {"C": 1.0}
-        if self.curved:
+        if self.curved and self.options["gamma"] != "scale":
             usual["gamma"] = _round(scale_gamma(anatomy.features[rows], anatomy.weights[rows], Team(1)))
         return {name: value for name, value in usual.items() if self.options.get(name, value) != value}
 
@@ -164,13 +164,14 @@ class Examiner:
             return None
         best = self._best([self._price(30), self._usual, self._price(10) | self._reach(10)])
         advice, params = (f"Let it fit more closely, with {_settings(best[0])}", best[0]) if best else ("", {})
-        if not best and isinstance(self.kernel, Kernel) and self.kernel.name != "rbf":
+        if isinstance(self.kernel, Kernel) and self.kernel.name != "rbf":
             curve = SVC(C=10.0, class_weight=self.options.get("class_weight"))
             if self.anatomy.task == REGRESSION:
                 curve = SVR(**self._target_scale)
             outcome = self.trials.of(curve)
-            if outcome and outcome.beats(self.trials.reference, _TUNING_GAIN):
-                best, advice = ({}, outcome), f"The pattern needs a curve. Use the RBF kernel, as in {curve!r}"
+            if outcome and outcome.beats(best[1] if best else self.trials.reference, _TUNING_GAIN):
+                best, params = ({}, outcome), {}
+                advice = f"The pattern needs another shape. Use the RBF kernel, as in {curve!r}"
         # A rival must beat even the training score, or the fault is not a lack of fit.
         if not best or best[1].score <= seen.score:
             return None
@@ -191,7 +192,8 @@ class Examiner:
             f"It answers '{clipped(anatomy.machines.classes[top])}' for {chosen.mean():.1%} of the rows, including "
             f"{chosen[others].sum():,} of the {others.sum():,} that are something else."
         )
-        title, changes = "The model nearly always predicts one class.", {"class_weight": "balanced"}
+        title = "The model nearly always predicts one class."
+        changes: Changes = {"class_weight": "balanced"}
         rival = self.trials.rival(**changes) if others.mean() < 0.45 and not self.options["class_weight"] else None
         labels = anatomy.labels[self.trials.rows]
         if rival and (rare := labels != top).any() and (found := (rival.predicted == labels)[rare].mean()) > 0.3:
@@ -212,11 +214,10 @@ class Examiner:
         sizes = np.abs(anatomy.machines.dual_coef).max(axis=1)
         bound = anatomy.costs.max(axis=1)[estimator.support_] if anatomy.optimum.training else sizes.max()
         capped = float(np.mean(sizes >= bound * (1 - 1e-9)))
-        causes = [
-            (self._reach(0.1), "gamma is so large that each row reaches only its nearest neighbours"),
-            (self._price(30), "errors are so cheap that the margin takes in most rows"),
-            (self._usual, "the settings are far from the scale of the data"),
-        ]
+        narrow = "gamma is so large that each row reaches only its nearest neighbours"
+        cheap = "errors are so cheap that the margin takes in most rows"
+        too_narrow = self._usual.get("gamma", math.inf) < getattr(estimator, "gamma_", 0)
+        causes = [(self._reach(0.1), narrow), (self._price(30), cheap), (self._usual, narrow if too_narrow else cheap)]
         if "epsilon" in self.options:
             noise = np.median(np.abs(anatomy.targets[self.trials.rows] - own.predicted))
             causes.insert(0, ({"epsilon": _round(noise)}, "the tube is narrower than the noise in the target"))
@@ -233,7 +234,7 @@ class Examiner:
                 cure += f"{rival.support:.0%}, and {self.measure} went from {own.score:.3f} to {rival.score:.3f}."
                 return Finding("many_support_vectors", title, f"{evidence}: {cause}.", cure, changes)
         linear = self._linear if anatomy.task == CLASSIFICATION and capped > 0.8 else None
-        if linear and linear.score > self.trials.reference.score - 2 * _SAME_SCORE:
+        if linear and -2 * _SAME_SCORE < linear.score - self.trials.reference.score < _TUNING_GAIN:
             cure = f"Find more telling features, or use LinearSVC, which keeps no rows. {self._gain(linear)}"
             return Finding("many_support_vectors", title, f"{evidence}: the classes overlap heavily.", cure)
         return None
@@ -247,7 +248,7 @@ class Examiner:
         return self.trials.of(LinearSVR(loss="squared_epsilon_insensitive", intercept_scaling=math.inf, tol=1e-2))
 
     def _linear_would_do(self) -> Finding | None:
-        if not self._linear:
+        if not (self._linear and len(self.anatomy.estimator.support_)):
             return None
         lead, error = self._linear.lead_over(self.trials.reference)
         if lead - 2 * error < -_SAME_SCORE:

@@ -78,15 +78,18 @@ class Trials:
     @cached_property
     def reference(self) -> Outcome:
         """What a rival must beat: the model's held-out score, or a score that can only flatter it."""
-        own = self.rival() if self.anatomy.optimum.training else None
-        if own is None or (not self.whole and self.seen.score - own.score < OVERFIT_GAP):
-            return self.seen
-        if self.whole:
+        own, size, count = self.rival() if self.anatomy.optimum.training else None, len(self.rows), len(self.weighted)
+        if own and self.whole:
             return own
-        # A sample overfits more than all the rows do, so this suspicion is worth a fit on nearly all of them.
-        groups = math.ceil(FOLDS * len(self.rows) / len(self.weighted))
-        folds = np.where(self.folds < 0, -1, np.arange(len(self.rows)) % groups)
-        return self._run(self._estimator({"max_iter": -1}), self.weighted, folds, False) or self.seen
+        # A sample overfits more than all the rows do, so a suspicion is followed up on more and more of them.
+        while own and self.seen.score - own.score >= OVERFIT_GAP:
+            if size == count:
+                return own
+            size = 8 * size if 16 * size < count else count
+            groups = math.ceil(FOLDS * len(self.rows) / size)
+            folds = np.where(self.folds < 0, -1, np.arange(len(self.rows)) % groups)
+            own = self._run(self._estimator({"max_iter": -1}), self.weighted[sample_of(count, size)], folds, False)
+        return self.seen
 
     def rival(self, scaled: bool = False, **changes: Any) -> Outcome | None:
         """The held-out outcome with these settings changed. None if they cannot be fitted."""
@@ -100,7 +103,13 @@ class Trials:
 
     def _estimator(self, changes: dict[str, Any]) -> Any:
         options = self.anatomy.options
-        quick = {"probability": False, "verbose": False, "warm_start": False, "max_time": None, "random_state": 0}
+        quick: dict[str, Any] = {
+            "probability": False,
+            "verbose": False,
+            "warm_start": False,
+            "max_time": None,
+            "random_state": 0,
+        }
         quick |= {"max_iter": _KERNEL_STEPS if self.anatomy.parts.has_vectors else _LINEAR_STEPS}
         quick |= {"tol": max(options["tol"] or 0, 1e-2)}
         return clone(self.anatomy.estimator).set_params(**{k: v for k, v in (quick | changes).items() if k in options})

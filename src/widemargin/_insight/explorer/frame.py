@@ -59,7 +59,7 @@ def fit_frame(points: Floats, labels: Ints | None, reach: float, epsilon: float,
         field, scores = flat, anatomy.predicted
     else:
         field = model.decision_function(np.stack(np.meshgrid(ticks, ticks), axis=2).reshape(-1, 2)).reshape(SIDE, SIDE)
-        contours = contour_generator(ticks, ticks, field)
+        contours: Any = contour_generator(ticks, ticks, field)
         lines = list(contours.lines(0)), [*contours.lines(-1), *contours.lines(1)]
         scores = anatomy.scores[:, 0] * (2 * labels - 1)
         status += f". {(anatomy.roles == 3).sum()} wrong. Margin width {figure(anatomy.widths[0])}"

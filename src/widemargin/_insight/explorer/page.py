@@ -8,6 +8,8 @@ import numpy as np
 from bokeh import events, models, palettes
 from bokeh.document import Document
 from bokeh.layouts import column, row
+from bokeh.models import widgets
+from bokeh.models.annotations import Label, Span
 from bokeh.plotting import figure
 
 from widemargin._compute.arrays import Floats, Ints
@@ -28,7 +30,7 @@ _KEY = (
 
 def _log_slider(title: str, start: float, end: float) -> Any:
     shown = models.CustomJSTickFormatter(code="return `${Number((10 ** tick).toPrecision(2))}`")
-    return models.Slider(name=title, title=title, start=start, end=end, value=0, step=0.02, format=shown, width=270)
+    return widgets.Slider(name=title, title=title, start=start, end=end, value=0, step=0.02, format=shown, width=270)
 
 
 def _source(name: str, *columns: str) -> Any:
@@ -57,11 +59,11 @@ class Explorer:
         self.boundary, self.margins, self.sheet, self.plane = (
             _source(name, "x", "y") for name in ("boundary", "margins", "sheet", "plane")
         )
-        self.hint = models.Div(render_as_text=True, height=22, styles={"font-size": "14px", "font-weight": "600"})
+        self.hint = widgets.Div(render_as_text=True, height=22, styles={"font-size": "14px", "font-weight": "600"})
         choices, sliders = self._controls()
         side = column(self._alpha_plot(), self._lift_plot())
-        heading = models.Div(text="<h2 style='margin:0'>widemargin explorer</h2>")
-        key = models.Div(text=_KEY, width=1080, styles={"color": "#52606d"})
+        heading = widgets.Div(text="<h2 style='margin:0'>widemargin explorer</h2>")
+        key = widgets.Div(text=_KEY, width=1080, styles={"color": "#52606d"})
         page = column(heading, choices, sliders, self.hint, row(self._main_plot(), side), key, margin=16)
         document.add_root(page)
         document.title = "widemargin explorer"
@@ -69,13 +71,15 @@ class Explorer:
         self._redraw()
 
     def _controls(self) -> tuple[Any, Any]:
-        self.preset = models.RadioButtonGroup(name="preset", labels=list(self.scenes), active=0)
-        self.kernel = models.RadioButtonGroup(name="kernel", labels=list(_KERNELS.values()), active=0)
-        self.brush = models.RadioButtonGroup(name="brush", labels=[], active=0)
+        self.preset: Any = widgets.RadioButtonGroup(name="preset", labels=list(self.scenes), active=0)
+        self.kernel: Any = widgets.RadioButtonGroup(name="kernel", labels=list(_KERNELS.values()), active=0)
+        self.brush: Any = widgets.RadioButtonGroup(name="brush", labels=[], active=0)
         self.C, self.gamma = _log_slider("C", -2, 3), _log_slider("gamma", -2, 2)
-        self.epsilon = models.Slider(name="epsilon", title="epsilon", start=0, end=1.5, value=0.4, step=0.02, width=270)
-        self.turn = models.Slider(name="turn", title="turn the lifted view", start=-180, end=180, value=25, width=270)
-        reset = models.Button(label="Reset")
+        self.epsilon = widgets.Slider(
+            name="epsilon", title="epsilon", start=0, end=1.5, value=0.4, step=0.02, width=270
+        )
+        self.turn = widgets.Slider(name="turn", title="turn the lifted view", start=-180, end=180, value=25, width=270)
+        reset = widgets.Button(label="Reset")
         reset.on_click(lambda: self._load())
         self.preset.on_change("active", lambda attr, old, new: self._load())
         self.kernel.on_change("active", lambda attr, old, new: self._changed())
@@ -88,14 +92,14 @@ class Explorer:
         self.main = plot = _plot(
             name="main", frame_width=_PIXELS, frame_height=_PIXELS, x_range=(-1, 1), y_range=(-1, 1)
         )
-        shades = palettes.interp_palette(["#b5d6e9", "#ffffff", "#f8e2b3"], 255)
+        shades = palettes.interp_palette(("#b5d6e9", "#ffffff", "#f8e2b3"), 255)
         mapper = models.LinearColorMapper(palette=shades, low=-1.5, high=1.5)
         plot.image("image", "corner", "corner", "side", "side", source=self.field, color_mapper=mapper)
         plot.line("x", "y", source=self.margins, color=MUTED, line_dash="dashed", line_width=1.5)
         plot.line("x", "y", source=self.boundary, color=INK, line_width=2)
         marks = plot.scatter("x", "y", "size", source=self.marks, color="colour", line_color="ring", line_width=2)
         plot.add_tools(self._hover(marks))
-        self.status = models.Label(name="status", x=8, y=6, x_units="screen", y_units="screen", text_color=INK)
+        self.status = Label(name="status", x=8, y=6, x_units="screen", y_units="screen", text_color=INK)
         self.status.update(text_font_size="13px", background_fill_color="white", background_fill_alpha=0.8, padding=3)
         plot.add_layout(self.status)
         plot.on_event(events.Tap, self._click)
@@ -114,8 +118,8 @@ class Explorer:
         )
         plot.min_border_left = 60
         plot.add_tools(self._hover(plot.vbar("place", 0.8, "alpha", source=self.marks, color="colour")))
-        self.ceiling = models.Span(dimension="width", line_color=ALARM, line_dash="dashed", line_width=1.5)
-        self.ceiling_name = models.Label(x=6, x_units="screen", y=0, text="C", text_color=ALARM, text_font_size="13px")
+        self.ceiling = Span(dimension="width", line_color=ALARM, line_dash="dashed", line_width=1.5)
+        self.ceiling_name = Label(x=6, x_units="screen", y=0, text="C", text_color=ALARM, text_font_size="13px")
         plot.add_layout(self.ceiling)
         plot.add_layout(self.ceiling_name)
         return plot
@@ -138,7 +142,7 @@ class Explorer:
         self.reach = max(3.2, 1.08 * float(np.abs(scene.points).max()))
         for span, axis, name in zip((self.main.x_range, self.main.y_range), self.main.axis, scene.axes, strict=True):
             span.update(start=-self.reach, end=self.reach)
-            axis.axis_label = models.PlainText(name)
+            axis.axis_label = models.PlainText(text=name)
         self.kernel.active = list(_KERNELS).index(scene.kernel)
         self.C.value, self.gamma.value = math.log10(scene.C), math.log10(scene.gamma)
         self.hint.text, self.brush.labels = scene.hint, [f"add {name}" for name in scene.classes]
@@ -187,7 +191,7 @@ class Explorer:
         labels = np.zeros(count, np.int64) if self.labels is None else self.labels
         standing = (alpha > 0).astype(np.int64) + (alpha >= C * (1 - 1e-9))
         sizes = np.array([9.0, 13.0, 11.0])[standing] * (1 if count < 200 else 0.7)
-        style = {"colour": [colour_of(label) for label in labels], "ring": [_RINGS[each] for each in standing]}
+        style = {"colour": [colour_of(label) for label in labels.tolist()], "ring": [_RINGS[each] for each in standing]}
         x, y = np.ascontiguousarray(self.points.T)
         facts = {"place": np.arange(1.0, count + 1), "alpha": np.ascontiguousarray(alpha), "score": frame.scores}
         self.marks.data = {"x": x.copy(), "y": y.copy(), "size": sizes, **facts, **style}

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from bokeh.document import Document
 from bokeh.server.tornado import BokehTornado
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
@@ -17,6 +18,9 @@ _LOOPBACK = "127.0.0.1"
 
 
 async def _serve(scenes: dict[str, Scene], port: int, ready: Callable[[str], None]) -> None:
+    def open_page(document: Document) -> None:
+        Explorer(document, scenes)
+
     try:
         sockets = bind_sockets(port, _LOOPBACK)
     except OSError as error:
@@ -26,7 +30,7 @@ async def _serve(scenes: dict[str, Scene], port: int, ready: Callable[[str], Non
     port = sockets[0].getsockname()[1]
     # The points travel only over the websocket, which pages from anywhere else may not open.
     origins = [f"{host}:{port}" for host in (_LOOPBACK, "localhost")]
-    application = BokehTornado({"/": lambda document: Explorer(document, scenes)}, extra_websocket_origins=origins)
+    application = BokehTornado({"/": open_page}, extra_websocket_origins=origins)
     application.initialize(IOLoop.current())
     HTTPServer(application).add_sockets(sockets)
     application.start()

@@ -27,8 +27,14 @@ def _scatter(ax: Axes, anatomy: Anatomy, rows: Ints, points: Floats) -> list[tup
     colours = np.array([colour_of(label) for label in anatomy.labels[rows]])
     for role, (name, (marker, edge, width, size)) in enumerate(zip(ROLES[anatomy.task], _MARKS, strict=False)):
         if (chosen := anatomy.roles[rows] == role).any():
-            outline = {"edgecolors": edge, "linewidths": width * math.sqrt(area / 40), "zorder": 3 + (role == 1)}
-            ax.scatter(*points[chosen].T, area * size, colours[chosen], marker=marker, label=name, **outline)
+            outline: dict[str, Any] = {
+                "edgecolors": edge,
+                "linewidths": width * math.sqrt(area / 40),
+                "zorder": 3 + (role == 1),
+            }
+            ax.scatter(
+                points[chosen, 0], points[chosen, 1], area * size, colours[chosen], marker=marker, label=name, **outline
+            )
             key = Line2D([], [], ls="", marker=marker, mfc="#cbd2d9", mec=edge, mew=width, ms=5.5 * math.sqrt(size))
             entries.append((key, name))
     return entries

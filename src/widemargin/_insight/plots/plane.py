@@ -29,7 +29,8 @@ def own_axes(anatomy: Anatomy, rows: Ints, most: int) -> Plane | None:
     parts, machines, X = anatomy.parts, anatomy.machines, anatomy.examples.source
     if parts.kernel == "precomputed" or (callable(parts.kernel) and not isinstance(X, np.ndarray)):
         return None
-    narrow = len(shape := getattr(X, "shape", ())) == 2 and shape[1] <= most and not sp.issparse(X)
+    shape: Any = getattr(X, "shape", ())
+    narrow = len(shape) == 2 and shape[1] <= most and not sp.issparse(X)
     if narrow and (values := np.asarray(take_objects(X, rows))).dtype.kind == "f" and np.isfinite(values).all():
         columns = list(X.columns) if hasattr(X, "columns") else None
 

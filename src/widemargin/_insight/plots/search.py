@@ -63,6 +63,7 @@ def heatmap(points: list[Point], ax: Axes) -> Axes:
         ax.text(*place, figure(point.score), color=ink, fontsize=6.5, ha="center", va="center")
     corner = Cs.index(points[0].C) - 0.5, lines.index(points[0].line) - 0.5
     chosen = ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=ALARM, linewidth=2, clip_on=False, zorder=5))
+    values: Any
     for axis, values in [(ax.xaxis, Cs), (ax.yaxis, lines)]:
         step = -(-len(values) // 12)
         axis.set_ticks(range(0, len(values), step), [_name(value) for value in values[::step]], fontsize="small")

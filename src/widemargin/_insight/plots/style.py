@@ -50,7 +50,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, Any]]) -> None:
     """A legend above the axes, from (handle, name) pairs. Names are set afterwards, as a leading _ would hide one."""
     names = [clipped(name, 28) for _, name in entries]
     columns = min(len(names), 4 if max(map(len, names)) < 14 else 3)
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "ncols": columns}
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "ncols": columns}
     handles = [handle for handle, _ in entries]
     legend = ax.legend(handles, ["-"] * len(names), frameon=False, fontsize="small", columnspacing=1.2, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):

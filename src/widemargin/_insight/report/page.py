@@ -176,7 +176,7 @@ class Page:
     def settings(self) -> str:
         anatomy, kernel = self.anatomy, self.parts.kernel
         names = ["C", "nu", "alpha", "epsilon", "loss", "penalty", "class_weight"]
-        shown = {"kernel": kernel.name if isinstance(kernel, Kernel) else "supplied"}
+        shown: dict[str, Any] = {"kernel": kernel.name if isinstance(kernel, Kernel) else "supplied"}
         shown |= {name: anatomy.options.get(name) for name in names} | {
             "gamma": getattr(anatomy.estimator, "gamma_", None)
         }
