@@ -53,7 +53,7 @@ def drift(training: Any, fresh: Any, names: list[str]) -> Finding | None:
         told = []
         for at in moved[:3]:
             shift = new[:, at].mean()
-            how = f"is {abs(shift):.2g} standard deviations {'higher' if shift > 0 else 'lower'}"
+            how = f"is {abs(shift):,.1f} standard deviations {'higher' if shift > 0 else 'lower'}"
             told.append(f"'{clipped(names[columns[at]])}' {how if abs(shift) >= 0.3 else 'is spread differently'}")
         evidence = f"{len(moved):,} of {len(columns):,} features changed: {'; '.join(told)}."
     elif accuracy := _told_apart(old, new):

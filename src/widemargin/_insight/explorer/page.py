@@ -84,6 +84,7 @@ class Explorer:
         self.preset.on_change("active", lambda attr, old, new: self._load())
         self.kernel.on_change("active", lambda attr, old, new: self._changed())
         for slider in (self.C, self.gamma, self.epsilon, self.turn):
+            slider.bar_color = "#3fb8af"  # the colour that Bokeh gives a slider once it has been disabled
             slider.on_change("value", lambda attr, old, new: self._changed())
         choices = row(self.preset, reset, self.kernel, self.brush, spacing=10)
         return choices, row(self.C, self.gamma, self.epsilon, self.turn, spacing=20)

@@ -1,6 +1,7 @@
 """Serve the explorer to this computer alone. Bokeh's scripts come from the server, so it works offline."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable
 
@@ -44,4 +45,5 @@ def serve(own: Scene | None, port: int, ready: Callable[[str], None]) -> None:
     scenes = ({"your data": own} if own else {}) | presets()
     for scene in scenes.values():  # compiles the solver now, rather than during the first drag
         fit_frame(scene.points, scene.labels, 3.0, 0.1, kernel=scene.kernel)
+    gc.freeze()  # a full collection over the loaded libraries would stall a redraw
     asyncio.run(_serve(scenes, port, ready))

@@ -28,7 +28,9 @@ def distribution(anatomy: Anatomy, ax: Axes) -> Axes:
     elif classes:
         name, edges = "score against the closest rival class", [1]
     low, high = np.percentile(values, [0.1, 99.9])
-    bins = np.histogram_bin_edges(values, int(np.clip(2 * len(values) ** (1 / 3), 10, 50)), (low, high))
+    # Zero is an edge: a bin across the boundary would show overlap where there is none.
+    step = (high - low) / np.clip(3 * len(values) ** (1 / 3), 10, 50) if high - low > 1e-9 * abs(high) else 1.0
+    bins = step * np.arange(np.floor(low / step), np.floor(high / step) + 2)
     names = classes if 0 < len(classes) <= MOST_IN_LEGEND else ["rows"]
     entries: list[tuple[Any, Any]] = []
     below = np.zeros(len(bins) - 1)
