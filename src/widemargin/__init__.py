@@ -56,6 +56,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("plot", "structured"):
+        return import_module(f"widemargin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)

@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def test_the_example_from_table_to_predictions(command):
     predicted = command("predict", "churn.wm", EXAMPLE, "--keep", "Customer ID,churned")
     frame = frame_of(predicted)
     assert frame.columns == ["customer_id", "churned", "prediction", "score", "p_no", "p_yes"]
+    np.testing.assert_allclose(frame["score"], wm.load("churn.wm").decision_function(EXAMPLE))
     assert f"accuracy {(frame['prediction'] == frame['churned']).mean():.4f}" in predicted.err
 
 
@@ -64,10 +66,12 @@ def test_predict_in_batches_matches_python(command, model, monkeypatch):
     rows.write_csv("new.csv")
     outcome = command("predict", "orders.wm", "new.csv", "-o", "out.csv")
     frame = pl.read_csv("out.csv")
-    with pytest.warns(UserWarning, match="Oslo"):
+    with warnings.catch_warnings(action="ignore"):
         labels, probabilities, accuracy = model.predict(rows), model.predict_proba(rows), model.score(rows)
+        scores = model.decision_function(rows)
     assert frame["prediction"].to_list() == labels.tolist()
     np.testing.assert_allclose(frame.select("^p_.*$").to_numpy(), probabilities, atol=1e-9)
+    np.testing.assert_allclose(frame["score"], scores[np.arange(60), probabilities.argmax(axis=1)], atol=1e-9)
     assert outcome.out == ""
     assert outcome.err.count("warning") == 1
     assert f"'city' has {(rows['city'] == 'Oslo').sum()} row(s) unseen" in outcome.err
@@ -79,6 +83,9 @@ def test_regression_and_one_class(command, model):
     outcome = command("predict", "orders.wm", "orders.csv")
     np.testing.assert_allclose(frame_of(outcome)["prediction"], wm.load("orders.wm").predict(orders()))
     assert f"r2 {wm.load('orders.wm').score(orders()):#.4g}" in outcome.err
+    orders().with_columns(price=pl.lit("to be set")).write_csv("unpriced.csv")
+    unscored = command("predict", "orders.wm", "unpriced.csv")
+    assert (unscored.out, "not scored" in unscored.err) == (outcome.out, True)
     assert "outlier share" in command("train", "orders.csv", "--task", "one-class").out
     frame = frame_of(command("predict", "orders.wm", "orders.csv"))
     assert (frame["prediction"] == 1).to_list() == (frame["score"] >= 0).to_list()

@@ -45,6 +45,7 @@ VARIANTS = {
     "blank rows": CLEAN.replace("\n", "\n\n   \n,,,,,,\n"),
     "title": "Orders by size,,,,,,\nTarget,size\n\n" + CLEAN,
     "title with a quotation mark": '"Orders" of 2023\n' + CLEAN,
+    "title like svmlight": "Exported 12:30\n" + CLEAN,
     "separator line": "sep=;\n" + text_of(ROWS, ";"),
     "spaces": text_of(ROWS, quoting=csv.QUOTE_ALL).replace('","', ' ", " '),
     "trailing separator": CLEAN.replace("\n", ",\n"),

@@ -33,6 +33,9 @@ def kind_of(values, name="x", **options):
         ("x", ["0", "1", "2", "3+"] * 10, "category"),
         ("x", ["01234", "90210", "10001", "02139"] * 10, "category"),
         ("x", [True, False] * 20, "category"),
+        ("*", ["1", "2"] * 20, "number"),
+        ("^x$", ["a", "b"] * 20, "category"),
+        ("x", np.array([5, 9] * 20, "timedelta64[ms]"), "number"),
         ("x", ["strongly agree with it", "do not agree at all"] * 20, "category"),
         ("x", [f"这家店的服务{'很好' if n % 2 else '太差'}，我来过{n}次" for n in range(40)], "text"),  # noqa: RUF001
         ("x", [3.5] * 40, "constant"),
@@ -125,6 +128,14 @@ def test_scored_rows_are_unseen_by_scaling_and_search(nested, monkeypatch):
     assert len(set(checked)) == model.evaluation_["rows"] == (100 if nested else 20)
     assert model.evaluation_["scores"]["r2"] < 0.1
     assert model.estimator_.shape_fit_[0] == 100
+
+
+def test_a_large_table_is_calibrated(monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_NESTED_ROWS", 50)
+    x = np.random.default_rng(0).normal(size=600)
+    model = TableModel("y", kernel="linear").fit(pl.DataFrame({"x": x + np.tile([-1, 1], 300), "y": [0, 1] * 300}))
+    truth = 1 / (1 + np.exp(-2 * np.array([-1, 0, 0.5])))
+    np.testing.assert_allclose(model.predict_proba(pl.DataFrame({"x": [-1.0, 0.0, 0.5]}))[:, 1], truth, atol=0.06)
 
 
 def test_scorers_see_the_targets_own_units_and_any_labels():

@@ -41,6 +41,6 @@ def run(options: argparse.Namespace) -> None:
         tell(f"warning: {message}")
     if options.output and not options.quiet:
         tell(f"Wrote {predictions.rows:,} predictions to {options.output}")
-    if predictions.tally.rows:
+    if predictions.tally and predictions.tally.rows:
         scores = (f"{name.replace('_', ' ')} {value:#.4g}" for name, value in predictions.tally.scores().items())
         tell(f"On the {predictions.tally.rows:,} rows with {model.target_!r}: {', '.join(scores)}")

@@ -40,7 +40,9 @@ def read_blocks(
     """
     while text := head + file.read(_BLOCK) + file.readline():
         if ended and not text.endswith("\n"):
-            raise ValueError(f"{source}, line {line + text.count(chr(10))}: the file is cut short, within this line.")
+            raise ValueError(
+                f"{source}, line {line + text.count(chr(10))}: the file is cut short: this line has no end."
+            )
         data = (text if text.endswith("\n") else text + "\n").encode("utf-8", "surrogateescape")
         rows, count = _parse(data, source, leading, line)
         head, line = "", line + count

@@ -77,8 +77,10 @@ class _Header:
     """The lines before ``SV``."""
 
     def __init__(self, file: TextIO, source: str) -> None:
-        self._source, self._lines = source, {}
-        for self.length, line in enumerate(file, 1):
+        self._source, self.length = source, 0
+        self._lines: dict[str, tuple[int, list[str]]] = {}
+        for line in file:
+            self.length += 1
             key, *words = line.split() or ["#"]
             if key == "SV" and self._lines:
                 return

@@ -173,8 +173,8 @@ class Decoder:
     def _listed(self, kind: Any, body: Any) -> Any:
         if issubclass(kind, enum.Enum):
             return kind[body]
-        if dataclasses.is_dataclass(kind):
-            return kind(**_check_fields(kind, self._named(body)))  # type: ignore[operator]
+        if not hasattr(kind, "fit"):
+            return kind(**_check_fields(kind, self._named(body)))
         estimator = kind(**self._named(body["parameters"]))
         for name, value in self._named(body["fitted"]).items():
             if hasattr(kind, name) or name in vars(estimator):
@@ -217,11 +217,9 @@ def conforms(value: Any, hint: Any) -> bool:
     if origin in (list, Sequence):
         return isinstance(value, origin) and all(conforms(item, inner[0]) for item in value)
     if origin is dict:
-        return (
-            isinstance(value, dict)
-            and conforms([*value], list[inner[0]])
-            and conforms([*value.values()], list[inner[1]])
-        )  # type: ignore[valid-type]
+        return isinstance(value, dict) and all(
+            conforms(k, inner[0]) and conforms(v, inner[1]) for k, v in value.items()
+        )
     if origin is int:
         return isinstance(value, Integral) and -(2**63) <= int(value) < 2**63
     if origin is Any or not isinstance(origin, type):

@@ -12,7 +12,6 @@ from onnx import helper
 from sklearn.base import is_classifier, is_regressor
 
 from widemargin._compute.arrays import Floats, Matrix
-from widemargin._compute.threads import Team
 from widemargin._estimators.linear_base import LinearModel
 from widemargin._files.libsvm.model_text import pair_numbers
 from widemargin._files.onnx.graph import DOUBLE, STRING, Graph
@@ -98,12 +97,9 @@ def _scores(node: Graph, estimator: Any, X: str) -> str:
     model = estimator._fitted
     kernel = model.kernel
     if kernel.name == "linear" or not len(model.support):
-        node.reserve(len(model.intercepts) * estimator.n_features_in_)
-        w = (
-            model.expansion(Team()).w
-            if len(model.support)
-            else np.zeros((len(model.intercepts), model.vectors.shape[1]))
-        )
+        shape = len(model.intercepts), estimator.n_features_in_
+        node.reserve(shape[0] * shape[1])
+        w: Matrix = estimator.coef_ if len(model.support) else np.zeros(shape)
         return node("Add", node("MatMul", X, (w.toarray() if sp.issparse(w) else w).T), model.intercepts)
     vectors, gamma = _dense(node, model.vectors), float(kernel.gamma)
     if kernel.name == "rbf":

@@ -38,8 +38,6 @@ class Parsed(NamedTuple):
 
 def plain(column: pl.Series, fold: bool = True) -> pl.Series:
     """The cells as text in one Unicode form, with single spaces, and in lower case if ``fold``."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        raise ValueError(f"The column {column.name!r} holds {column.dtype}, which is not numbers, dates or text.")
     text = pl.first().cast(pl.String).fill_null("").str.normalize("NFKC")
     text = text.str.replace_all(r"[\s\x00\u200b\ufeff]+", " ").str.strip_chars()
     return column.to_frame().select(text.str.to_lowercase() if fold else text).to_series()
@@ -65,9 +63,7 @@ def case_matters(column: pl.Series) -> bool:
 
 def numbers(table: Table, name: str) -> Parsed:
     """A column as numbers. Infinity is bad, and so is any unit but the commonest."""
-    column = table.column(name)
-    if column.dtype == pl.Duration:
-        column = column.dt.total_microseconds() / 1e6
+    column = table.cells(name)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         parsed = Parsed(column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool))
     else:
@@ -112,7 +108,7 @@ def _decimal_mark(table: Table, name: str, digits: pl.Series, fits: dict[str, pl
     if name in spelling.shown or points != commas:
         return spelling.shown.setdefault(name, "point" if points > commas else "comma")
     doubtful = fits["point"] & fits["comma"] & digits.str.contains("[.,]")
-    if not doubtful.any() or 2 * (fits["point"] | fits["comma"]).sum() < (table.column(name) != "").sum():
+    if not doubtful.any() or 2 * (fits["point"] | fits["comma"]).sum() < (table.cells(name) != "").sum():
         return "point"  # the mark changes nothing, or these are not numbers
     shown = {mark for mark in spelling.shown.values() if mark in _STYLES}
     for mark, sign in (("point", r"\."), ("comma", ",")):
@@ -127,7 +123,7 @@ def _decimal_mark(table: Table, name: str, digits: pl.Series, fits: dict[str, pl
 
 def dates(table: Table, name: str, usual_order: str = "") -> Parsed:
     """A column as days since 1970, in UTC if it has time zones. ``usual_order`` serves if the table shows none."""
-    column = table.column(name)
+    column = table.cells(name)
     if column.dtype in (pl.Date, pl.Datetime):
         days = column.dt.epoch("ms").cast(pl.Float64).to_numpy() / 86_400_000
         return Parsed(days, np.zeros(len(column), bool))
@@ -177,12 +173,12 @@ def _date_order(table: Table, name: str, day_first: Floats, month_first: Floats,
     if usual:
         return spelling.shown.setdefault(name, usual)
     problem = "could have its day or its month first. Say which, with --date-order day-first or month-first."
-    raise table.fault(int(doubtful.argmax()), name, problem)
+    raise table.fault(doubtful.argmax(), name, problem)
 
 
 def require(table: Table, name: str, parsed: Parsed, kind: str, cure: str = "") -> Floats:
     """The values, unless any cell is bad."""
     if count := int(parsed.bad.sum()):
         others = f", nor are {count - 1:,} more" if count > 1 else ""
-        raise table.fault(int(parsed.bad.argmax()), name, f"is not {kind}{others}. Correct it or leave it empty{cure}.")
+        raise table.fault(parsed.bad.argmax(), name, f"is not {kind}{others}. Correct it or leave it empty{cure}.")
     return parsed.values

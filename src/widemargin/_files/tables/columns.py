@@ -94,7 +94,7 @@ class Number(Column):
         if parsed.style not in ("", self.unit):
             trained = f"were in {self.unit!r}" if self.unit else "had no unit"
             problem = f"is in {parsed.style!r}, but the training rows {trained}."
-            raise table.fault(int(np.isfinite(values).argmax()), self.name, problem)
+            raise table.fault(np.isfinite(values).argmax(), self.name, problem)
         return values
 
     def learn(self, values: Floats, scaler: str) -> Self:
@@ -184,7 +184,7 @@ class Category(Column):
             raise ValueError(f"The levels of the column {self.name!r} do not match their spellings.")
 
     def read(self, table: Table) -> pl.DataFrame:
-        column = table.column(self.name)
+        column = table.cells(self.name)
         keys = cells.category_keys(column, self.fold)
         return pl.DataFrame({"key": keys, "text": column.cast(pl.String).fill_null("")})
 
@@ -233,7 +233,7 @@ class Text(Column):
             raise ValueError(f"The terms of the column {self.name!r} do not match their weights.")
 
     def read(self, table: Table) -> pl.Series:
-        text = cells.plain(table.column(self.name))
+        text = cells.plain(table.cells(self.name))
         return text.set(text.is_in(cells.MISSING), "").str.extract_all(_WORD)
 
     @staticmethod

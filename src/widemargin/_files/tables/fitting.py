@@ -67,20 +67,29 @@ class Procedure:
             return None if max_time is None else max(max_time - (time.monotonic() - start), 0.01) / fits
 
         for number, (rest, held) in enumerate(parts):
-            self.tell(f"Fitting {len(rest):,} rows, to score {len(held):,} others ({number + 1} of {len(parts)})")
+            fold = f" ({number + 1} of {len(parts)})" if nested else ""
+            self.tell(f"Fitting {len(rest):,} rows, to score {len(held):,} others{fold}")
             fitted = self._fit(rest, self.pinned, share(len(parts) - number + (1 if nested else 0.5)), not nested)
             evaluation.add(fitted, rest, held)
         self.tell(f"Fitting all {len(self.y):,} rows")
-        if nested:
-            final = self._fit(everything, self.pinned, share(1), True)
-        else:
-            final = self._fit(everything, fitted.parameters, None, True)._replace(cv_results=fitted.cv_results)
+        final = self._fit(everything, self.pinned, share(1), True) if nested else self._extend(fitted, everything)
         return final, evaluation.summary(f"{len(parts)}-fold nested cross-validation" if nested else "a held-out part")
+
+    def _extend(self, fitted: Fitted, rows: Ints) -> Fitted:
+        """Fit more rows with the same parameters. As in a search, the calibration from held-out scores carries over."""
+        earlier = fitted.estimator
+        inherits = self.task == CLASSIFICATION and len(earlier.classes_) == self.y.max() + 1
+        final = self._fit(rows, fitted.parameters, None, True, calibrate=not inherits)
+        if inherits:
+            final.estimator.probability, final.estimator._sigmoids = True, earlier._sigmoids
+        return final._replace(cv_results=fitted.cv_results)
 
     def _folds(self, y: Array, count: int) -> list[tuple[Ints, Ints]]:
         return list(deal(y, count, self.task == CLASSIFICATION, self.seed))
 
-    def _fit(self, rows: Ints, pinned: dict[str, Any], seconds: float | None, live: bool) -> Fitted:
+    def _fit(
+        self, rows: Ints, pinned: dict[str, Any], seconds: float | None, live: bool, calibrate: bool = True
+    ) -> Fitted:
         values = self.values if len(rows) == len(self.y) else [some[rows] for some in self.values]
         columns = [column.learn(some, self.scaler) for column, some in zip(self.columns, values, strict=True)]
         X, y = encode_all(columns, values), self.y[rows]
@@ -89,7 +98,8 @@ class Procedure:
         mean, scale = centre_and_scale(y, "standard") if self.task == REGRESSION else (0.0, 1.0)
         y = (y - mean) / scale if self.task == REGRESSION else y
         weights = None if self.weights is None else self.weights[rows]
-        estimator = self._estimator(pinned, seconds, y).set_params(n_jobs=self.n_jobs, verbose=live and self.live)
+        estimator = self._estimator(pinned, seconds, y, calibrate)
+        estimator.set_params(n_jobs=self.n_jobs, verbose=live and self.live)
         estimator.fit(X, y, sample_weight=weights)
         best = getattr(estimator, "best_estimator_", estimator).set_params(verbose=False, max_time=None)
         names = ["kernel", "nu" if self.task == ONE_CLASS else "C", *["epsilon"] * (self.task == REGRESSION)]
@@ -99,7 +109,7 @@ class Procedure:
         results = {name: values for name, values in getattr(estimator, "cv_results_", {}).items() if "time" not in name}
         return Fitted(columns, best, mean, scale, parameters, results or None)
 
-    def _estimator(self, pinned: dict[str, Any], seconds: float | None, y: Array) -> Any:
+    def _estimator(self, pinned: dict[str, Any], seconds: float | None, y: Array, calibrate: bool) -> Any:
         kernel = pinned.get("kernel", "rbf" if "gamma" in pinned else None)
         # Without a constant, the polynomial kernel has only terms of its full degree.
         options: dict[str, Any] = {"coef0": float(kernel == "poly")}
@@ -108,7 +118,7 @@ class Procedure:
         if self.task == CLASSIFICATION:
             weighed = self.class_weight
             weighed = {code: weighed[code] for code in np.unique(y).tolist()} if isinstance(weighed, dict) else weighed
-            options |= {"probability": True, "class_weight": weighed, "random_state": self.seed}
+            options |= {"probability": calibrate, "class_weight": weighed, "random_state": self.seed}
         if "C" in pinned and (kernel == "linear" or "gamma" in pinned):
             return (widemargin.SVC if self.task == CLASSIFICATION else widemargin.SVR)(**pinned, **options)
         options |= {f"{name}s": [pinned[name]] for name in ("C", "gamma") if name in pinned}
@@ -151,6 +161,6 @@ class _Evaluation:
             baseline = {"outlier_share": self._procedure.pinned["nu"]}
         else:
             scores, baseline = (tally.scores() for tally in self._tallies)
-        if self._asked and (name := self._procedure.scoring) not in scores:
+        if (name := self._procedure.scoring) and name not in scores:
             scores[name], baseline[name] = np.mean(self._asked, axis=0).tolist()
         return {"method": method, "rows": self._tallies[0].rows, "scores": scores, "baseline": baseline}

@@ -266,7 +266,7 @@ class TableModel(BaseEstimator):
         if self.target_ is None or self.task_ == ONE_CLASS:
             raise ValueError("This model has no target.")
         if self.task_ == CLASSIFICATION:
-            y = targets.match_classes(table.column(self.target_), self.classes_)
+            y = targets.match_classes(table.cells(self.target_), self.classes_)
         else:
             y = targets.read_quantities(table, self.target_)
         rows = np.flatnonzero(y >= 0 if self.task_ == CLASSIFICATION else ~np.isnan(y))

@@ -1,6 +1,7 @@
 """A model's answers for one batch of a table after another, as CSV."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from widemargin._files.tables.model import TableModel
 from widemargin._files.tables.table import LABEL, Table, listed
 from widemargin._files.tables.tallies import ClassTally, ErrorTally, Surprises
 from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
+from widemargin._learning.voting import tally
 
 _MOST_NUMBERED = 1 << 24
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
@@ -62,17 +64,18 @@ class Predictions:
     def __init__(self, model: TableModel, keep: Sequence[str], escape: bool) -> None:
         self._model, self._keep, self._escape = model, keep, escape
         self.surprises, self.rows = Surprises(), 0
-        classifies = model.task_ == CLASSIFICATION
-        self.tally: Any = ClassTally(len(model.classes_)) if classifies else ErrorTally(model.target_mean_)
+        self.tally: Any = ErrorTally(model.target_mean_) if model.task_ == REGRESSION else None
+        if model.task_ == CLASSIFICATION:
+            self.tally = ClassTally(len(model.classes_))
 
     def csv(self, table: Table) -> bytes:
         """The lines for this batch, after the header if it is the first."""
         model = self._model
-        kept = [table.column(name) for name in dict.fromkeys(table.find_all(self._keep))]
+        kept = [table.column(name).alias(name) for name in dict.fromkeys(table.find_all(self._keep))]
         predicted, answers = self._answers(model.transform(table, self.surprises))
         if clashes := [column.name for column in kept if column.name in answers]:
             raise ValueError(f"The output has its own {listed(clashes)}. Rename the column to keep it.")
-        if model.task_ != ONE_CLASS and model.target_ is not None and table.has(model.target_):
+        if self.tally is not None and model.target_ is not None and table.has(model.target_):
             self._score(table, model.target_, predicted)
         frame = pl.DataFrame([*kept, *(pl.Series(name, values) for name, values in answers.items())])
         frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
@@ -92,26 +95,43 @@ class Predictions:
         if model.task_ == REGRESSION:
             predicted = estimator.predict(X) * model.target_scale_ + model.target_mean_
             return predicted, {"prediction": predicted}
-        scores = estimator.decision_function(X)
         if model.task_ == ONE_CLASS:
+            scores = estimator.decision_function(X)
             return scores, {"prediction": np.where(scores >= 0, 1, -1), "score": scores}
         classes, chances = model.classes_, {}
-        if hasattr(estimator, "predict_proba"):
-            probabilities = estimator.predict_proba(X)
+        if getattr(estimator, "_sigmoids", np.empty(0)).size:
+            probabilities, scores = _probabilities_and_scores(estimator, X)
             codes = probabilities.argmax(axis=1)
             chances = {f"p_{label}": column for label, column in zip(classes.tolist(), probabilities.T, strict=True)}
         else:
-            codes = classes.searchsorted(estimator.predict(X))
+            codes, scores = classes.searchsorted(estimator.predict(X)), estimator.decision_function(X)
         scores = scores if scores.ndim == 1 else scores[np.arange(len(codes)), codes]
         return codes, {"prediction": pl.Series(classes.tolist()).gather(codes), "score": scores} | chances
 
     def _score(self, table: Table, target: str, predicted: Array) -> None:
-        rows, truth = self._model.truth(table)
+        try:
+            rows, truth = self._model.truth(table)
+        except ValueError as error:  # the predictions do not depend on the target, so they go on
+            warnings.warn(f"The predictions are not scored. {error}", stacklevel=2)
+            self.tally = None
+            return
         self.tally.add(truth, predicted[rows], np.ones(len(rows)))
         if self._model.task_ == CLASSIFICATION:
             strange = np.zeros(len(table), bool)
             strange[rows] = truth == len(self._model.classes_)
             self.surprises.note(table, target, "of a class unseen in training, which count as errors", strange)
+
+
+def _probabilities_and_scores(classifier: Any, X: Matrix) -> tuple[Floats, Floats]:
+    """``predict_proba`` and ``decision_function``, from one evaluation of the kernel."""
+    count = len(classifier.classes_)
+
+    def both(scores: Floats) -> Floats:
+        by_class = tally(scores, count, break_ties=True) if classifier._pairwise else scores
+        return np.hstack([classifier._probabilities(scores), by_class])
+
+    answers = classifier._scores(X, both)
+    return answers[:, :count], answers[:, count:] if count > 2 else answers[:, count]
 
 
 def _escaped(text: pl.Expr) -> pl.Expr:

@@ -31,7 +31,7 @@ _SEPARATORS = "\t;,|"
 _JOINT = "\x1f"  # a record reaches Polars as one string, which is several times faster than a string for each cell
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d\s*")
-_SVMLIGHT = re.compile(r"\s*([-+.,\w]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:|\s*#|\s*$)")
+_SVMLIGHT = re.compile(r"\s*([-+.,\deE]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+\s*(#|$)|\s*(\S+\s+){0,2}(\d+:\S+\s+){2}")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 
 
@@ -251,8 +251,8 @@ def _cells(records: Table, names: list[str]) -> pl.DataFrame:
 
 
 def _refuse_totals(table: Table) -> None:
-    for column in table.frame.select(pl.col(pl.String)):
-        if last := column[-1]:
-            if _TOTAL.fullmatch(last) and (column == last).sum() == 1:
+    for column in table.frame:
+        if column.dtype == pl.String and (last := column[-1]):
+            if _TOTAL.fullmatch(last) and (table.column(column.name) == last).sum() == 1:
                 raise table.fault(len(table) - 1, column.name, "marks a row of totals, which is not data. Delete it.")
             return

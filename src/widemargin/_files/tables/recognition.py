@@ -8,7 +8,7 @@ import polars as pl
 
 from widemargin._files.tables import cells
 from widemargin._files.tables.columns import UNSPACED, Category, Column, Date, Number, Text
-from widemargin._files.tables.table import Table
+from widemargin._files.tables.table import Table, holds_values
 
 KINDS = ("number", "category", "date", "text")
 _IDENTIFIER_NAME = re.compile(
@@ -25,9 +25,9 @@ class Unusable(Exception):
 
 def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Column, Any]:
     """A blank column of the right kind, or of ``kind``, and its values. ``keep`` spares a numeric identifier."""
-    series = table.column(name)
-    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+    if not holds_values(table.column(name)):
         raise Unusable("neither numbers, dates nor text")
+    series = table.cells(name)
     sample = table if len(table) <= _SAMPLE else table.take(np.linspace(0, len(table) - 1, _SAMPLE).astype(np.int64))
     if kind == "date" or (kind is None and series.dtype in (pl.Date, pl.Datetime)):
         return _date(table, name, cells.dates(table, name))
@@ -35,7 +35,7 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
         parsed = cells.dates(table, name)
         if not parsed.bad.any():
             return _date(table, name, parsed)
-    if kind == "number" or (kind is None and series.dtype != pl.Boolean and _may_be_numbers(sample, name)):
+    if kind == "number" or (kind is None and _may_be_numbers(sample, name)):
         parsed = cells.numbers(table, name)
         if kind or _mostly_good(parsed, series):
             return _number(table, name, parsed, may_drop=not (kind or keep))
@@ -43,7 +43,7 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
         parsed = cells.dates(table, name)
         if _mostly_good(parsed, series):
             return _date(table, name, parsed)
-    if kind == "text" or (kind is None and _is_prose(sample.column(name))):
+    if kind == "text" or (kind is None and _is_prose(sample.cells(name))):
         return (text := Text(name)), text.read(table)
     category = Category(name, fold=not cells.case_matters(series))
     values = category.read(table)
@@ -59,17 +59,18 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
 
 def _share(table: Table, name: str, pattern: str) -> float:
     """The share of the filled cells in which the pattern is found."""
-    text = table.column(name).cast(pl.String).str.to_lowercase()
+    text = table.cells(name).cast(pl.String).str.to_lowercase()
     text = text.filter(~text.is_in(cells.MISSING))
     return float(text.str.contains(pattern).sum() / max(len(text), 1))
 
 
 def _may_be_numbers(sample: Table, name: str) -> bool:
-    dtype = sample.column(name).dtype
-    if dtype.is_numeric() or dtype == pl.Duration:
-        return True
-    # Digits after a leading zero are a code, such as a postcode.
-    return dtype == pl.String and _share(sample, name, r"^0\d{3,}$") < 0.01 and _share(sample, name, r"^\PL*\d") > 0
+    column = sample.cells(name)
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric()
+    if 100 * column.str.contains(r"^0\d{3,}$").sum() >= len(column):
+        return False  # digits after a leading zero are a code, such as a postcode
+    return bool(column.str.contains(r"^\PL*\d").any())
 
 
 def _mostly_good(parsed: cells.Parsed, series: pl.Series) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import polars as pl
@@ -53,10 +53,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def place(self, row: int) -> str:
+    def place(self, row: SupportsIndex) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"
 
-    def fault(self, row: int, name: str, problem: str) -> ValueError:
+    def fault(self, row: SupportsIndex, name: str, problem: str) -> ValueError:
         """An error about one cell, whose value is the subject of ``problem``."""
         return ValueError(f"{self.place(row)}: {self.column(name)[int(row)]!r:.80} in column {name!r} {problem}")
 
@@ -94,7 +94,19 @@ class Table:
         return [self.find(part) for name in names for part in ([name] if self.has(name) else name.split(","))]
 
     def column(self, name: str) -> pl.Series:
-        return self.frame.get_column(self.find(name))
+        """The column, without its name: Polars would take a name such as ``*`` for a pattern."""
+        return self.frame.get_column(self.find(name)).alias("cells")
+
+    def cells(self, name: str) -> pl.Series:
+        """The column as single values that can be written as text. Durations become seconds."""
+        column = self.column(name)
+        if not holds_values(column):
+            raise ValueError(f"The column {name!r} of {self.source} holds {column.dtype}: not numbers, dates or text.")
+        return column.dt.total_microseconds() / 1e6 if column.dtype == pl.Duration else column
+
+
+def holds_values(column: pl.Series) -> bool:
+    return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
 
 
 def check_distinct(names: Sequence[str], place: str) -> None:
@@ -127,4 +139,5 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.dt.as_unit("us").to_numpy())
     if column.dtype.kind in "iuf":
         return pl.Series(name, column.to_numpy(np.float64, na_value=np.nan))
-    return pl.Series(name, column.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
+    text = pl.Series(name, column.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
+    return text.cast(pl.Categorical) if column.dtype.name == "category" else text

@@ -36,7 +36,7 @@ def read_quantities(table: Table, name: str) -> Floats:
 
 def read_classes(table: Table, name: str) -> tuple[Array, Ints]:
     """The sorted classes, as integers or in their commonest spelling, and each row's place among them, or -1."""
-    column = table.column(name)
+    column = table.cells(name)
     keys = cells.category_keys(column, fold=not cells.case_matters(column))
     spelt = pl.DataFrame({"key": keys, "text": cells.plain(column, fold=False)}).filter(pl.col("key") != "")
     spelt = spelt.group_by("key", "text").len().sort("len", "text", descending=[True, False])
@@ -94,5 +94,5 @@ def weights_by_code(class_weight: Any, classes: Array) -> Any:
 def read_weights(table: Table, name: str) -> Floats:
     weights = cells.numbers(table, name).values
     if not (usable := weights >= 0).all():
-        raise table.fault(int(usable.argmin()), name, "is not a weight. Give every row a number of at least 0.")
+        raise table.fault(usable.argmin(), name, "is not a weight. Give every row a number of at least 0.")
     return weights
