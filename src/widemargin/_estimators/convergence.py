@@ -13,8 +13,11 @@ def monitor_for(estimator: Any) -> Monitor:
     return Monitor(estimator.max_iter, estimator.max_time, bool(estimator.verbose), type(estimator).__name__)
 
 
-def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: str) -> None:
-    """Give the cause, the gap reached and the cure. ``measure`` names the gap, such as "KKT gap"."""
+def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: str, depth: int = 1) -> None:
+    """Give the cause, the gap reached and the cure. ``measure`` names the gap, such as "KKT gap".
+
+    ``depth`` counts our calls between the user and this one.
+    """
     if status is Status.CONVERGED:
         return
     if status is Status.PRECISION:
@@ -34,4 +37,4 @@ def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: s
             f"with StandardScaler or MinMaxScaler. A larger {limit} lets it finish."
         )
     reached = f"{type(estimator).__name__} stopped at a {measure} of {gap:.3g} (tol={estimator.tol:g})"
-    warnings.warn(f"{reached}: {cause}", ConvergenceWarning, stacklevel=3)
+    warnings.warn(f"{reached}: {cause}", ConvergenceWarning, stacklevel=2 + depth)

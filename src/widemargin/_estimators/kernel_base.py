@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
 from widemargin._compute.threads import Team
 from widemargin._estimators.convergence import monitor_for
+from widemargin._estimators.distributed import is_dask, training_rows
 from widemargin._estimators.parameters import check_parameters
 from widemargin._estimators.validation import check_fitted, check_rows
 from widemargin._kernels.formula import Kernel
@@ -22,6 +23,7 @@ from widemargin._learning.kernel_model import AnyKernel, KernelModel, assemble, 
 from widemargin._learning.tasks import Tasks
 from widemargin._learning.training import Job, Trained, train
 from widemargin._learning.warm_start import Gradients, WarmStart, fingerprint
+from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Status
 
@@ -95,6 +97,13 @@ class KernelEstimator(BaseEstimator, abc.ABC):
     def _fitting(self, X: Any) -> Iterator[Any]:
         with undone_on_failure(self):
             check_parameters(self)
+            if is_dask(X):
+                if callable(self.kernel) or self.kernel == "precomputed":
+                    raise ValueError("Dask rows need a built-in kernel. Choose one, or pass X.compute().")
+                with training_rows(self, X) as X:
+                    self.shape_fit_ = X.shape
+                    yield X
+                return
             X = self._check_rows(X, self.kernel, fitting=True)
             self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
             yield X
@@ -122,7 +131,8 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         if self.kernel == "linear":
             return Kernel("linear")
         if self.gamma == "scale":
-            gamma = scale_gamma(X, weights, team) if rows is None else scale_gamma(X[rows], weights[rows], team)
+            whole = rows is None or isinstance(X, Crew)
+            gamma = scale_gamma(X, weights, team) if whole else scale_gamma(X[rows], weights[rows], team)
         else:
             gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
         return Kernel(self.kernel, gamma, float(self.coef0), int(self.degree))
@@ -147,6 +157,7 @@ class KernelEstimator(BaseEstimator, abc.ABC):
             and kernel.name != "linear"
             and bool(self.warm_start)
             and tasks.sizes.mean() > 2500
+            and not isinstance(X, Crew)
         )
         prints = fingerprint(X) if remember else None
         warm = self._warm_start(kernel, formulation, tasks, rows, prints) if self.warm_start else None

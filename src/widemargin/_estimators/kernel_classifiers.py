@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
+from widemargin._estimators.distributed import by_partition
 from widemargin._estimators.kernel_base import KernelEstimator, present_rows
 from widemargin._estimators.parameters import keep_parameters
 from widemargin._estimators.validation import check_class_count, check_labels, check_weights, weigh_classes
@@ -80,6 +81,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     def _wants_probability(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
 
+    @by_partition
     def decision_function(self, X: Any) -> Floats:
         """The scores. With two classes there is one for each row, and positive means ``classes_[1]``."""
 
@@ -90,6 +92,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
         return self._scores(X, shaped)
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -112,6 +115,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         return True
 
     @available_if(_offers_probability)
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each of ``classes_``. It needs ``probability=True``."""
         if self.__sklearn_is_fitted__() and not self._sigmoids.size:
@@ -119,6 +123,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         return self._scores(X, self._probabilities)
 
     @available_if(_offers_probability)
+    @by_partition
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``."""
         with np.errstate(divide="ignore"):

@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
+from widemargin._estimators.distributed import by_partition
 from widemargin._estimators.kernel_base import KernelEstimator, present_rows
 from widemargin._estimators.parameters import POSITIVE, check_parameters, keep_parameters
 from widemargin._estimators.validation import check_targets, check_weights
@@ -37,6 +38,7 @@ class KernelRegressor(RegressorMixin, SingleScore):
         warn_unless_converged(self, self._status, self.kkt_gap_, "KKT gap")
         return self
 
+    @by_partition
     def predict(self, X: Any) -> Floats:
         """The predicted target of each row."""
         return self._scores(X, np.ravel)

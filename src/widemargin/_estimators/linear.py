@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from widemargin._compute.arrays import Floats, Matrix
 from widemargin._compute.threads import Team
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
+from widemargin._estimators.distributed import is_dask, training_rows
 from widemargin._estimators.linear_base import LinearClassifier, LinearModel, LinearRegressor, check_size
 from widemargin._estimators.parameters import FLAG, POSITIVE, check_parameters, number, one_of
 from widemargin._estimators.validation import (
@@ -19,7 +20,7 @@ from widemargin._estimators.validation import (
     weigh_classes,
 )
 from widemargin._learning.linear import LinearFit, LinearTraining
-from widemargin._solvers.linear.design import Design
+from widemargin._solvers.linear.choice import design_for
 from widemargin._solvers.linear.problem import Start
 from widemargin._solvers.monitor import Monitor
 
@@ -62,7 +63,7 @@ class _ExactLinearModel(LinearModel):
 
     def _training(self, X: Matrix, monitor: Monitor, resume: bool) -> LinearTraining:
         team = Team(self.n_jobs)
-        design = Design(X, float(self.intercept_scaling) if self.fit_intercept else 0.0, team)
+        design = design_for(X, float(self.intercept_scaling) if self.fit_intercept else 0.0, team)
         # The seed only orders the work, so there is no reason for two fits to differ unless they are asked to.
         seed = self.random_state or 0
         if isinstance(seed, np.random.RandomState):
@@ -181,7 +182,14 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
         joint = self.multi_class == "crammer_singer"
         if not joint:
             self._check_combination(self.penalty)
-        X = check_rows(self, X, fitting=True)
+        if not is_dask(X):
+            return self._fit_rows(check_rows(self, X, fitting=True), y, sample_weight, joint)
+        if self.penalty == "l1" and not joint:
+            raise ValueError("penalty='l1' cannot be fitted on Dask rows. Use penalty='l2', or pass X.compute().")
+        with training_rows(self, X) as rows:
+            return self._fit_rows(rows, y, sample_weight, joint)
+
+    def _fit_rows(self, X: Matrix, y: Any, sample_weight: Any, joint: bool) -> Self:
         count, width = X.shape
         classes, labels = check_labels(y, count)
         weights = check_weights(sample_weight, count)
@@ -202,7 +210,7 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
                 fit = training.one_vs_rest(labels, weights, class_weights, squared, l1)
         self.classes_ = classes
         self._keep(fit, fit.coef)
-        warn_unless_converged(self, fit.status, fit.gap, _GAP)
+        warn_unless_converged(self, fit.status, fit.gap, _GAP, depth=2)
         return self
 
     def sparsify(self) -> Self:
@@ -291,12 +299,17 @@ class LinearSVR(LinearRegressor, _ExactLinearModel):
         """Fit to dense or sparse rows. A weight of 2 equals two copies of a row, and 0 equals none."""
         check_parameters(self, **_REGRESSOR_RULES)
         self._check_combination("l2")
-        X = check_rows(self, X, fitting=True)
+        if not is_dask(X):
+            return self._fit_rows(check_rows(self, X, fitting=True), y, sample_weight)
+        with training_rows(self, X) as rows:
+            return self._fit_rows(rows, y, sample_weight)
+
+    def _fit_rows(self, X: Matrix, y: Any, sample_weight: Any) -> Self:
         targets, costs = check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
         costs *= float(self.C)
         with monitor_for(self) as monitor:
             squared = self.loss == "squared_epsilon_insensitive"
             fit = self._training(X, monitor, True).regress(targets, costs, float(self.epsilon), squared)
         self._keep(fit, fit.coef[0])
-        warn_unless_converged(self, fit.status, fit.gap, _GAP)
+        warn_unless_converged(self, fit.status, fit.gap, _GAP, depth=2)
         return self

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from widemargin._compute.arrays import Array, Floats, Matrix
 from widemargin._compute.threads import Team
+from widemargin._estimators.distributed import by_partition
 from widemargin._estimators.validation import check_class_count, check_fitted, check_rows
 from widemargin._learning.linear import linear_scores, model_count
 
@@ -35,10 +36,12 @@ class LinearModel(BaseEstimator):
 class LinearClassifier(ClassifierMixin, LinearModel):
     classes_: Array
 
+    @by_partition
     def decision_function(self, X: Any) -> Floats:
         """``w.x + b`` for each row and class. Two classes have one score, positive for ``classes_[1]``."""
         return self._scores(X)
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
         scores = self._scores(X)
@@ -46,6 +49,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
+    @by_partition
     def predict(self, X: Any) -> Floats:
         """``w.x + b`` for each row."""
         return self._scores(X)

@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
+from widemargin._estimators.distributed import by_partition
 from widemargin._estimators.kernel_regressors import SingleScore
 from widemargin._estimators.parameters import keep_parameters
 from widemargin._learning.formulations import Formulation, OneClass
@@ -71,6 +72,7 @@ class OneClassSVM(OutlierMixin, SingleScore):
     def offset_(self) -> Floats:
         return -self.intercept_
 
+    @by_partition
     def decision_function(self, X: Any) -> Floats:
         """Each row's score: at least 0 inside the boundary, and negative outside."""
         return self._scores(X, np.ravel)
@@ -79,6 +81,7 @@ class OneClassSVM(OutlierMixin, SingleScore):
         """Each row's score without the offset. Higher is more ordinary."""
         return self.decision_function(X) + self.offset_
 
+    @by_partition
     def predict(self, X: Any) -> Ints:
         """+1 for each row inside the boundary, and -1 for each outside."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

@@ -18,12 +18,23 @@ from widemargin._kernels.linear import LinearKernel
 from widemargin._kernels.operator import Operator, Subset
 from widemargin._kernels.supplied import CallableKernel, StoredKernel, count_objects, take_objects
 from widemargin._kernels.tiles import Sums
+from widemargin._solvers.cluster.crew import Crew, Seat, surviving
+from widemargin._solvers.cluster.kernel import ClusterKernel
 
 AnyKernel: TypeAlias = Kernel | Literal["precomputed"] | Callable[..., Any]
 
 
 def scale_gamma(X: Matrix, weights: Floats, team: Team) -> float:
     """1 / (features x the variance of all entries pooled), each row counting by its weight."""
+    mean, spread = _pooled_moments(X, weights) if isinstance(X, Crew) else _moments(X, weights, team)
+    if not math.isfinite(spread):
+        raise ValueError(TOO_LARGE)
+    constant = spread <= X.shape[1] * (1e-14 * mean) ** 2 or spread < 1e-300
+    return 1.0 if constant else float(1 / spread)
+
+
+def _moments(X: Matrix, weights: Floats, team: Team) -> tuple[float, float]:
+    """The mean entry, and the mean squared distance of a row from it."""
     width, shares = X.shape[1], weights / weights.sum()
     with np.errstate(over="ignore", invalid="ignore"):
         if sp.issparse(X):
@@ -34,10 +45,20 @@ def scale_gamma(X: Matrix, weights: Floats, team: Team) -> float:
         else:
             mean = np.einsum("i,ij->", shares, X) / width
             spread = (shares * squared_distances(X, mean, team)).sum()
-    if not math.isfinite(spread):
-        raise ValueError(TOO_LARGE)
-    constant = spread <= width * (1e-14 * mean) ** 2 or spread < 1e-300
-    return 1.0 if constant else float(1 / spread)
+    return mean, spread
+
+
+def _own_moments(seat: Seat, weights: Floats) -> tuple[float, ...]:
+    return (weights.sum(), *_moments(seat.X, weights, seat.team)) if weights.any() else (0.0, 0.0, 0.0)
+
+
+def _pooled_moments(crew: Crew, weights: Floats) -> tuple[float, float]:
+    totals, means, spreads = np.array(
+        surviving(lambda: crew.ask(_own_moments, [(weights[run],) for run in crew.runs]))
+    ).T
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.average(means, weights=totals)
+        return mean, np.average(spreads + crew.shape[1] * (means - mean) ** 2, weights=totals)
 
 
 def operator_for(X: Any, kernel: AnyKernel, rows: Ints | None, shift: bool, team: Team) -> Operator:
@@ -46,6 +67,8 @@ def operator_for(X: Any, kernel: AnyKernel, rows: Ints | None, shift: bool, team
         stored = StoredKernel(X)
         stored.check_symmetric(team)
         return stored if rows is None else Subset(stored, rows)
+    if isinstance(X, Crew) and isinstance(kernel, Kernel):
+        return ClusterKernel(X, kernel, rows, shift, team)
     X = X if rows is None else take_objects(X, rows)
     if not isinstance(kernel, Kernel):
         return CallableKernel(X, kernel)
@@ -67,7 +90,7 @@ def assemble(
     if isinstance(kernel, Kernel):
         vectors = (sp.csr_matrix(vectors) if sp.issparse(X) else vectors).astype(np.float64, copy=False)
     model = KernelModel(kernel, support.astype(np.int32), vectors, *sums, intercepts, balanced, min(tol, 1e-3) / 10)
-    if isinstance(operator, LinearKernel):
+    if isinstance(operator, (LinearKernel, ClusterKernel)) and operator.origin is not None:
         model.intercepts[:] -= model.expansion(Team(1))(operator.origin, Team(1))[0]
     return model
 

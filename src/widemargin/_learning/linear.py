@@ -71,7 +71,7 @@ class LinearTraining:
         rows = self.design.rows
         coef, intercept = np.empty((models, rows.width)), np.empty(models)
         # Short solves are mostly Python, which threads can only slow down.
-        side_by_side = models > 1 and rows.count * rows.cost > WORTH_THREADS / 4
+        side_by_side = models > 1 and self.design.local and rows.count * rows.cost > WORTH_THREADS / 4
         team = self.team.share(models) if side_by_side else self.team
 
         def solve(model: int) -> tuple[Floats, Status, float, int]:

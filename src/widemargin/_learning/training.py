@@ -13,6 +13,8 @@ from widemargin._learning.calibration import FOLDS, fit_sigmoids
 from widemargin._learning.formulations import Formulation
 from widemargin._learning.tasks import Stack, Tasks, Terms
 from widemargin._learning.warm_start import WarmStart
+from widemargin._solvers.cluster.dual import solve_on_cluster
+from widemargin._solvers.cluster.kernel import ClusterKernel
 from widemargin._solvers.dual.batch import Gram, solve_batch
 from widemargin._solvers.dual.block import Block
 from widemargin._solvers.dual.decomposition import Settings, first_precision, solve
@@ -140,8 +142,14 @@ class _Runner:
         operator = self.job.operator
         if gram is not None:
             return solve_batch(operator, stack.rows, gram, stack.starts, problem, settings, self.monitor, team, start)
-        whole = len(stack.rows) == len(operator.reach)
-        return solve(operator if whole else Subset(operator, stack.rows), problem, settings, self.monitor, team, start)
+        return self._solve_rows(stack.rows, problem, settings, team, start)
+
+    def _solve_rows(self, rows: Ints, problem: Problem, settings: Settings, team: Team, start: Any) -> Solutions:
+        operator = self.job.operator
+        if isinstance(operator, ClusterKernel):
+            return solve_on_cluster(operator, rows, problem, settings, self.monitor, team, start)
+        whole = len(rows) == len(operator.reach)
+        return solve(operator if whole else Subset(operator, rows), problem, settings, self.monitor, team, start)
 
     def _learn(self, stack: Stack, gram: Gram | None, team: Team) -> Trained:
         job, formulation = self.job, self.job.formulation
@@ -212,21 +220,18 @@ class _Runner:
             count = min(len(scores), 2 * np.count_nonzero(solved.beta) + 2000)
             near = np.sort(np.argpartition(stack.y * scores, count - 1)[:count])
             near = np.union1d(near, solved.beta.nonzero()[0])
-            operator, start = (
-                Subset(job.operator, stack.rows[near]),
-                Start(solved.beta[near], sums[near], solved.doubt[near]),
-            )
+            start = Start(solved.beta[near], sums[near], solved.doubt[near])
         for fold in range(FOLDS):
             if not len(held := np.flatnonzero(folds == fold)):
                 continue
             rest = formulation.pose(stack.y, weights * (folds != fold), stack.starts, max(job.tol, _FOLD_TOL))
             if gram is None:
                 rest = rest._replace(p=rest.p[near], lo=rest.lo[near], hi=rest.hi[near])
-                refit = solve(operator, rest, settings, self.monitor, team, start)
+                refit = self._solve_rows(stack.rows[near], rest, settings, team, start)
                 change = (refit.beta - start.beta).sum(axis=1)
                 moved = change.nonzero()[0]
                 shift = job.operator.times(
-                    stack.rows[held], stack.rows[near[moved]], change[moved], operator.dtype, team
+                    stack.rows[held], stack.rows[near[moved]], change[moved], job.operator.dtype, team
                 )
                 scores[held] = scores_of(refit, sums[held] + shift.values, held)
             else:

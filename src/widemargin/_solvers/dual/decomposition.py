@@ -69,7 +69,7 @@ class Solver:
     ) -> None:
         self._shard, self._settings, self._monitor, self._team = shard, settings, monitor, team
         self._selector = Selector(shard, settings.shrinking)
-        self._steps, self._rescue = steps, rescue
+        self.steps, self._rescue = steps, rescue
         self._floor = 0.0  # no gap below this can be told from rounding
         self._block = self._new_block()
 
@@ -110,7 +110,7 @@ class Solver:
             if shard.dtype != DOUBLE:
                 self._use_double()
         gap = max(gap, self._floor if status is Status.PRECISION else 0.0)
-        return shard.summary[:, LEVEL], gap, target, self._steps, int(status)
+        return shard.summary[:, LEVEL], gap, target, self.steps, int(status)
 
     def _converge(self) -> Status | None:
         """Solve the active rows. Return what cut that short, if anything did."""
@@ -118,11 +118,11 @@ class Solver:
         best, idle = math.inf, 0
         while True:
             gap, target = shard.assess()
-            monitor.show(gap=max(gap, 0.0), steps=self._steps, active=shard.active_count)
+            monitor.show(gap=max(gap, 0.0), steps=self.steps, active=shard.active_count)
             aim = max(AIM * target, self._floor)
             if not gap >= aim:
                 return None
-            if (status := monitor.limit(self._steps)) is not None:
+            if (status := monitor.limit(self.steps)) is not None:
                 return status
             self._team.check()
             # A kernel that is not quite symmetric could otherwise go round in circles.
@@ -138,9 +138,9 @@ class Solver:
         tolerance = Tolerance(0.9 * aim if whole else max(0.6 * aim, gap / (20 if block.keeps else 10)))
         state = shard.variables(block.rows)
         patience = EASY_WORK * (1 if block.dtype == DOUBLE else 10)  # a change of precision has its own costs
-        limit = monitor.max_iter - self._steps
+        limit = monitor.max_iter - self.steps
         effort = solve_stored(block.K, state, tolerance, limit, Means(monitor, self._team, patience, SCRATCH_BYTES))
-        self._steps += effort.steps
+        self.steps += effort.steps
         selector.work += effort.work
         selector.hard |= effort.hard
         if not np.abs(state.beta).max() < 1e150:
@@ -156,7 +156,7 @@ class Solver:
             self._use_double()
             shard.recompute_active()
         elif not effort.steps:
-            return monitor.limit(self._steps) or Status.PRECISION
+            return monitor.limit(self.steps) or Status.PRECISION
         elif effort.hard and selector.work > 30_000 * shard.count:
             return self._struggle(state, gap, aim)
         return None

@@ -6,6 +6,8 @@ import numpy as np
 
 from widemargin._compute.arrays import Floats, Matrix
 from widemargin._compute.threads import Team
+from widemargin._solvers.cluster.crew import Crew
+from widemargin._solvers.cluster.linear import ClusterDesign
 from widemargin._solvers.linear.coordinate import descend
 from widemargin._solvers.linear.crammer_singer import MulticlassShard
 from widemargin._solvers.linear.design import Design, shifted
@@ -21,6 +23,10 @@ from widemargin._solvers.monitor import Monitor
 _LARGEST_SYSTEM = 4096  # unknowns in a matrix that is factorised: 128 MB
 # The work of Newton's method, in passes of coordinate descent over the rows.
 _CHEAP, _UNFACTORISED = 60, 600
+
+
+def design_for(X: Matrix | Crew, scaling: float, team: Team) -> Design:
+    return ClusterDesign(X, scaling, team) if isinstance(X, Crew) else Design(X, scaling, team)
 
 
 def _newton_passes(rows: Rows, models: int, smooth: bool) -> float:
@@ -72,7 +78,7 @@ def solve_l2(
     method would, and hands over if that is not enough.
     """
     rows, centre = design.centred
-    shard = RowShard(rows, loss, team) if isinstance(loss, Loss) else MulticlassShard(rows, loss, team)
+    shard = design.shard(loss, team)
     ridge = Ridge(shard.models, rows.width, design.stiffness, centre)
     cold = np.zeros(ridge.shape).reshape(-1)
     if ridge.free and isinstance(loss, Loss):
@@ -86,7 +92,7 @@ def solve_l2(
         return shard.tally().loss + product(candidate, ridge.times(candidate)) / 2
 
     passes, status, steps = _newton_passes(rows, shard.models, shard.smooth), None, 0
-    if passes > _CHEAP and (centre is None or ridge.free):
+    if passes > _CHEAP and design.local and (centre is None or ridge.free):
         status, gap, steps = descend(shard, ridge, theta, tol, min(passes, _UNFACTORISED), seed, monitor, team)
     if status is None:
         tried = start is not None or steps > 0
@@ -130,7 +136,7 @@ def solve_linear_kernel(
     ``upper`` bounds each ``|beta|`` and is finite; ``beta`` is an optional start. In the result, ``theta[0]`` is w
     and then b. ``beta[0]`` sums to zero, and is exactly zero or at its bound for rows off the margin.
     """
-    design, start = Design(X, math.inf, team), None
+    design, start = design_for(X, math.inf, team), None
     if beta is not None and beta.any():
         beta = np.ascontiguousarray(beta, np.float64).copy()
         theta, scores = design.rows.combine(beta, team)[None], np.empty((1, len(beta)))

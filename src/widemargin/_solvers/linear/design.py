@@ -7,11 +7,20 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Matrix
 from widemargin._compute.matrices import compress
 from widemargin._compute.threads import Team
+from widemargin._solvers.linear.crammer_singer import MulticlassShard
+from widemargin._solvers.linear.problem import Loss, MulticlassLoss
 from widemargin._solvers.linear.rows import Rows
+from widemargin._solvers.linear.shard import RowShard
+
+
+def shard_for(rows: Rows, loss: Loss | MulticlassLoss, team: Team) -> RowShard | MulticlassShard:
+    return RowShard(rows, loss, team) if isinstance(loss, Loss) else MulticlassShard(rows, loss, team)
 
 
 class Design:
     """The intercept is the weight of a constant column of ``scaling``: 0 for none, infinite for a free one."""
+
+    local = True  # whether the rows are here, for coordinate descent and for several solves at once
 
     def __init__(self, X: Matrix, scaling: float, team: Team) -> None:
         self.rows, self.scaling = Rows(X, scaling > 0), scaling
@@ -20,6 +29,9 @@ class Design:
             sample = X[:: 1 + len(X) // 64]
             if np.count_nonzero(sample) < sample.size / 4:  # passes over wide rows wait on memory, zeros included
                 self.rows = Rows(compress(X, team), scaling > 0)
+
+    def shard(self, loss: Loss | MulticlassLoss, team: Team) -> RowShard | MulticlassShard:
+        return shard_for(self.centred[0], loss, team)
 
     @functools.cached_property
     def centred(self) -> tuple[Rows, Floats | None]:
