@@ -114,6 +114,17 @@ def test_every_path_reports_its_true_gap(estimator, rows, features, options):
     _check_gap(estimator(**options).fit(X, y, sample_weight=weights), X, y, weights)
 
 
+@each_estimator
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_rows_that_repeat(estimator, form):
+    X, y = data_for(estimator, 9000, 3)
+    X, y, weights = np.round(X), np.round(y), np.random.RandomState(1).uniform(0.5, 2, 9000)
+    model = estimator(warm_start=True).fit(form(X[:8000]), y[:8000], sample_weight=weights[:8000])
+    assert estimator in (SVR, NuSVR) or np.sum(model.n_iter_) < len(model.support_)  # a step moves many rows
+    _check_gap(model, X[:8000], y[:8000], weights[:8000])
+    _check_gap(model.fit(form(X), y, sample_weight=weights), X, y, weights)
+
+
 @pytest.mark.parametrize("estimator", [SVC, SVR])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_a_large_linear_kernel_has_exact_support_vectors(estimator, form):

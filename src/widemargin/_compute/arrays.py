@@ -33,7 +33,7 @@ def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-SCRATCH_BYTES = 20 << 20
+SCRATCH_BYTES = 27 << 20
 _held: dict[tuple[int, "Scratch"], Array] = {}  # by thread
 
 

@@ -88,12 +88,15 @@ class Emitter:
         return self.where_greater(b, a, a, b)
 
     def _power_parts(self, x: Any) -> tuple[Any, Any, Any]:
-        """(2**n, f, q) with 2**x = 2**n (1 + f q), for x up to about 100. NaN counts as very negative."""
+        """(n, f, q) with 2**x = 2**n (1 + f q), for x up to about 100; n is in the exponent's bits.
+
+        NaN counts as very negative.
+        """
         builder = self.builder
         # The floors keep a result, and its product with any ordinary coefficient, clear of slow subnormals.
-        mantissa, bias, floor, degree = (23, 127, -60.0, 5) if self.bits == 32 else (52, 1023, -900.0, 10)
+        mantissa, floor, degree = (23, -60.0, 5) if self.bits == 32 else (52, -900.0, 10)
         x = self.maximum(x, self.constant(floor))
-        magic = self.constant(1.5 * 2**mantissa + bias)  # adding it leaves n + bias in the low bits
+        magic = self.constant(1.5 * 2**mantissa)  # adding it leaves n in the low bits
         shifted = builder.fadd(x, magic)
         fraction = builder.fsub(x, builder.fsub(shifted, magic))
         coefficients = _exp2_coefficients(degree)
@@ -102,19 +105,22 @@ class Emitter:
             quotient = self.fma(quotient, fraction, self.constant(coefficient))
         integers = ir.VectorType(ir.IntType(self.bits), self.vector.lanes)
         shift = ir.Constant(integers, [mantissa] * self.vector.lanes)
-        power = builder.bitcast(builder.shl(builder.bitcast(shifted, integers), shift), self.type)
-        return power, fraction, quotient
+        return builder.shl(builder.bitcast(shifted, integers), shift), fraction, quotient
+
+    def _scaled(self, value: Any, exponent: Any) -> Any:
+        return self.builder.bitcast(self.builder.add(self.builder.bitcast(value, exponent.type), exponent), self.type)
 
     def exp2(self, x: Any) -> Any:
-        power, fraction, quotient = self._power_parts(x)
-        value = self.fma(self.builder.fmul(power, fraction), quotient, power)
+        exponent, fraction, quotient = self._power_parts(x)
+        value = self._scaled(self.fma(fraction, quotient, self.constant(1.0)), exponent)
         # In float64, rows that are far apart have nothing at all to do with each other, so exact ties stay exact.
         return value if self.bits == 32 else self.where_greater(x, self.constant(-900.0), value, self.constant(0.0))
 
     def tanh(self, x: Any) -> Any:
         builder = self.builder
         exponent = self.minimum(builder.fmul(x, self.constant(2 / math.log(2))), self.constant(60.0))
-        power, fraction, quotient = self._power_parts(exponent)
+        exponent, fraction, quotient = self._power_parts(exponent)
+        power = self._scaled(self.constant(1.0), exponent)
         # exp(2x) - 1, without cancellation near zero
         rise = self.fma(builder.fmul(power, fraction), quotient, builder.fsub(power, self.constant(1.0)))
         return builder.fdiv(rise, builder.fadd(rise, self.constant(2.0)))

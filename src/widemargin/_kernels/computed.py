@@ -1,5 +1,6 @@
 """Built-in kernels, computed from dense or sparse rows as they are needed."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from widemargin._kernels.dense import DistantRows
 from widemargin._kernels.formula import EXP2, POWER, Kernel
 from widemargin._kernels.layouts import DenseLayout, lay_out, origin_of
 from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product, epsilon
+from widemargin._kernels.twins import first_equal, has_many_twins
 
 _DISTANT = 1e4  # the |u|^2 beyond which float32 products lose an RBF value's third digit
 _packed = Scratch()
@@ -29,6 +31,7 @@ class ComputedKernel(Operator):
     """The kernel of X's rows, less the row ``origin`` if one is given."""
 
     def __init__(self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None) -> None:
+        self.X = X
         self.kernel, self.formula, self.definite = kernel, kernel.formula, kernel.definite
         radial = self.formula.link == EXP2
         with np.errstate(over="ignore", invalid="ignore"):
@@ -66,6 +69,13 @@ class ComputedKernel(Operator):
         self.rows = self.layout.rows(X, team)
         if np.median(squares) > _DISTANT:
             self.dtype = DOUBLE
+
+    @functools.cached_property
+    def _twins(self) -> Ints | None:
+        return first_equal(self.X) if has_many_twins(self.X) else None
+
+    def twins(self) -> Ints | None:
+        return self._twins
 
     def pack(self, columns: Ints, dtype: np.dtype[Any], team: Team, keep: bool = False) -> Pack:
         """At most ``layout.pack_limit`` columns. Unless ``keep``, this thread's next pack overwrites them."""

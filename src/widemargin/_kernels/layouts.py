@@ -96,6 +96,7 @@ class DenseLayout(Layout):
 class SparseLayout(Layout):
     panel_vectors = sparse.PANEL_VECTORS
     _HEIGHT = 72
+    _FEW = 1024  # up to this many features, an inverted index saves less than it costs
     _COMMON = 1 / 32  # the share of rows above which a panel beats the inverted index
 
     def __init__(self, X: Matrix, origin: Matrix | None) -> None:
@@ -112,7 +113,7 @@ class SparseLayout(Layout):
             centre[self._features(origin)] = origin.data
         full = centre != 0
         self._centre = centre[full]
-        common = full | (shares > self._COMMON if np.count_nonzero(uses) > 256 else uses > 0)
+        common = full | (shares > self._COMMON if np.count_nonzero(uses) > self._FEW else uses > 0)
         ranked = np.concatenate([np.flatnonzero(kind) for kind in (full, common & ~full, ~common & (uses > 0))])
         self._slots = np.full(width, len(ranked), np.int32)
         self._slots[ranked] = np.arange(len(ranked))

@@ -26,7 +26,6 @@ class LinearKernel(ComputedKernel):
     def __init__(self, X: Matrix, team: Team, shift: bool) -> None:
         self.origin = origin_of(X) * shift
         super().__init__(X, Kernel("linear"), team, self.origin)
-        self.X = X
 
     def features(self, rows: Ints | None = None) -> Matrix:
         return self.X if rows is None else self.X[rows]

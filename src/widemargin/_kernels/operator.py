@@ -48,6 +48,10 @@ class Operator(abc.ABC):
         """These rows, or all, if the kernel is linear."""
         return None
 
+    def twins(self) -> Ints | None:
+        """For each row, the first that equals it; or None if few do, or if that is not known."""
+        return None
+
     def error(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any]) -> Floats:
         """A bound on the rounding in K[rows, columns] @ weights, from kernel values of this precision."""
         return epsilon(dtype) * (np.abs(weights) * self.noise[columns]).sum() * self.noise[rows]
@@ -96,6 +100,13 @@ class Subset(Operator):
 
     def features(self, rows: Ints | None = None) -> Matrix | None:
         return self._whole.features(self._rows if rows is None else self._rows[rows])
+
+    def twins(self) -> Ints | None:
+        if (twins := self._whole.twins()) is None:
+            return None
+        own, first = twins[self._rows], np.full(len(twins), len(self._rows))
+        np.minimum.at(first, own, np.arange(len(own)))
+        return first[own]
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         self._whole.fill(out, at, self._rows[rows], self._rows[columns], team)

@@ -60,7 +60,8 @@ class Block:
         size, stride = len(rows), _stride(len(rows))
         if size * stride > len(self._memory):
             self._memory = aligned(self._largest, self.dtype)  # only the pages that get used cost anything
-            self._memory[: old.size] = old.reshape(-1)
+            if self.keeps:
+                self._memory[: old.size] = old.reshape(-1)
         self.K = K = self._memory[: size * stride].reshape(size, stride)
         if not self.keeps or (size <= 256 and not len(kept)):
             self._operator.fill(K, 0, rows, rows, team)

@@ -11,9 +11,10 @@ import numpy as np
 
 from widemargin._compute.arrays import SCRATCH_BYTES
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import DOUBLE, Operator
+from widemargin._kernels.operator import DOUBLE, Operator, Subset
 from widemargin._solvers.dual.block import Block, capacity
-from widemargin._solvers.dual.optimality import LEVEL, free_rows
+from widemargin._solvers.dual.merging import Merger
+from widemargin._solvers.dual.optimality import LEVEL, free_rows, make_feasible
 from widemargin._solvers.dual.problem import Problem, Solutions, Start, Tolerance, Variables
 from widemargin._solvers.dual.selection import Selector
 from widemargin._solvers.dual.shard import Shard
@@ -22,6 +23,7 @@ from widemargin._solvers.dual.stored import EASY_WORK, Means, solve_stored
 from widemargin._solvers.monitor import Monitor, Status
 
 _SINGLE_GAP = 2e-5  # smaller gaps are left to float64
+_SAMPLE = 1200
 AIM = 0.85  # of the target: what is left absorbs float32's error
 
 
@@ -40,6 +42,20 @@ def first_precision(operator: Operator, tol: float, settings: Settings) -> np.dt
 def solve(
     operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team, start: Start | None = None
 ) -> Solutions:
+    """The optimum of one problem, or the point at which a limit stopped the search for it."""
+    if len(problem.p) > 3000 and (twins := operator.twins()) is not None:
+        merger = Merger(problem, twins)
+        if len(merger.rows) < 0.95 * len(twins):
+            distinct, start = Subset(operator, merger.rows), start and merger.merge(start)
+            return merger.split(_solve(distinct, merger.problem, settings, monitor, team, start))
+    return _solve(operator, problem, settings, monitor, team, start)
+
+
+def _solve(
+    operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team, start: Start | None
+) -> Solutions:
+    if start is None and problem.totals.any() and len(problem.p) > 4 * _SAMPLE:
+        start = _start_from_sample(operator, problem, settings, monitor, team)
     if (X := operator.features()) is not None and suits_linear_solver(X) and has_linear_form(problem):
         start, settings = linear_start(X, problem, start, monitor, team), settings._replace(single=False)
     shard = Shard(operator, problem, start, first_precision(operator, problem.tolerance.tol, settings), team)
@@ -53,6 +69,20 @@ def solve(
     if settings.whole_gradient:
         shard.recall(everything=True)
     return Solutions(shard.state.beta, shard.state.g, shard.doubt, *(np.array([fact]) for fact in facts))
+
+
+def _start_from_sample(operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team) -> Start:
+    """A nu model starts with many variables at their bounds. A sample's solution tells which those should be."""
+    count = len(problem.p)
+    rows = np.sort(np.random.default_rng(0).choice(count, _SAMPLE, replace=False))
+    lo, hi = problem.lo[rows], problem.hi[rows]
+    totals = problem.totals * (hi - lo).sum(axis=0) / (problem.hi - problem.lo).sum(axis=0)
+    small = Problem(problem.p[rows], lo, hi, totals, problem.epsilon, Tolerance(1e-3 * np.abs(totals).max()))
+    c = _solve(Subset(operator, rows), small, settings._replace(certify=False), monitor, team, None).beta.sum(axis=1)
+    g = problem.p - operator.times(np.arange(count), rows[c != 0], c[c != 0], operator.dtype, team).values
+    state = Variables(g, np.zeros(problem.lo.shape), problem.lo, problem.hi, problem.epsilon)
+    make_feasible(state, problem.totals[0], np.argsort(-g))
+    return Start(state.beta)
 
 
 class Solver:
@@ -70,6 +100,7 @@ class Solver:
         self._shard, self._settings, self._monitor, self._team = shard, settings, monitor, team
         self._selector = Selector(shard, settings.shrinking)
         self.steps, self._rescue = steps, rescue
+        self._recalled = False
         self._floor = 0.0  # no gap below this can be told from rounding
         self._block = self._new_block()
 
@@ -92,6 +123,7 @@ class Solver:
             if status is Status.UNBOUNDED or math.isnan(gap):
                 status = Status.UNBOUNDED
                 break
+            self._recalled = True
             if shard.recall():
                 gap, target = shard.assess()
             if status is None and gap >= max(target, self._floor):
@@ -120,6 +152,9 @@ class Solver:
             gap, target = shard.assess()
             monitor.show(gap=max(gap, 0.0), steps=self.steps, active=shard.active_count)
             aim = max(AIM * target, self._floor)
+            # Rows set aside early may turn out to matter, which is better learnt before the slow last digits.
+            if not self._recalled and shard.active_count < shard.count and not self._block.keeps:
+                aim = max(aim, 0.04 * min(self._selector.widest_gap, 4 * self._selector.first_gap))
             if not gap >= aim:
                 return None
             if (status := monitor.limit(self.steps)) is not None:
@@ -135,7 +170,9 @@ class Solver:
     def _round(self, gap: float, aim: float) -> Status | None:
         shard, block, monitor, selector = self._shard, self._block, self._monitor, self._selector
         whole = selector.load_next(block, gap, self._team)
-        tolerance = Tolerance(0.9 * aim if whole else max(0.6 * aim, gap / (20 if block.keeps else 10)))
+        tolerance = Tolerance(
+            0.9 * aim if whole else max(0.6 * aim, min(gap / (20 if block.keeps else 7), 0.4 * selector.first_gap))
+        )
         state = shard.variables(block.rows)
         patience = EASY_WORK * (1 if block.dtype == DOUBLE else 10)  # a change of precision has its own costs
         limit = monitor.max_iter - self.steps

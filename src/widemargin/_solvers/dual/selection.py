@@ -18,7 +18,8 @@ from widemargin._solvers.dual.shard import Shard, Shrink
 class Selector:
     def __init__(self, shard: Shard, shrinking: bool) -> None:
         self._shard, self._shrinking = shard, shrinking
-        self._rounds, self._widest_gap = 0, 0.0
+        self._rounds = 0
+        self.first_gap = self.widest_gap = 0.0
         self.work = 0  # spent on blocks
         self.hard = False  # whether a block was ill-conditioned
 
@@ -41,7 +42,8 @@ class Selector:
         if self._shrinking and shard.values:
             formed = shard.summary[:, FREE].sum() > 20  # the levels mean something
             shrink = Shrink(gap / 4, gap / 50 if block.keeps and formed else gap / 4)
-        self._rounds, self._widest_gap = self._rounds + 1, max(self._widest_gap, gap)
+        self._rounds += 1
+        self.first_gap, self.widest_gap = self.first_gap or gap, max(self.widest_gap, gap)
         survey = shard.survey(block.rows, shrink)
         kept = np.flatnonzero(survey.active)
         wanted = (1.15 * survey.violators).astype(int) + 128
@@ -54,7 +56,7 @@ class Selector:
             kept, wanted = np.flatnonzero(survey.active & survey.free), wanted + size // 8
         free, scores = survey.free[kept], survey.scores[kept]
         # Early on, the worst violators crowd together and few of them move. A spread of violators teaches more.
-        seed = self._rounds if not block.keeps and gap > 0.4 * self._widest_gap else 0
+        seed = self._rounds if not block.keeps and gap >= min(0.4 * self.widest_gap, self.first_gap) else 0
         fresh = shard.nominate(block.rows[kept], _share(wanted, max(size - np.count_nonzero(free), size // 2)), seed)
         if len(kept) > size - len(fresh):
             # Free variables stay first; among them, the worst violators and the latest arrivals.
