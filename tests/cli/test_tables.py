@@ -119,6 +119,12 @@ def test_export(command, model):
     assert b"LabelEncoder" in Path("orders.onnx").read_bytes()
 
 
+def test_a_missing_extra_is_named(command, model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "widemargin._files.onnx.conversion", raising=False)
+    assert 'pip install ".[onnx]"' in command("export", "orders.wm", "--to", "onnx", fails=True).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

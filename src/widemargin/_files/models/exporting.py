@@ -23,7 +23,7 @@ def export(model: Any, path: FilePath, to: str) -> None:
     model : TableModel, or a kernel or linear estimator
     path : str or path
     to : {"onnx", "libsvm"}
-        ONNX needs the extra ``widemargin[onnx]``.
+        ONNX needs the extra ``onnx``.
 
     Examples
     --------
@@ -46,7 +46,9 @@ def export(model: Any, path: FilePath, to: str) -> None:
     try:
         from widemargin._files.onnx.conversion import to_onnx
     except ModuleNotFoundError as error:
-        raise ImportError(f"Exporting to ONNX needs {error.name}. Run: pip install 'widemargin[onnx]'") from None
+        raise ImportError(
+            f'ONNX export needs {error.name}. In widemargin\'s folder, run: pip install ".[onnx]"'
+        ) from None
     with replacing(path) as file:
         file.write(to_onnx(model).SerializeToString())
 
