@@ -177,7 +177,7 @@ class Tuner(BaseEstimator, abc.ABC):
         gammas = (
             None if self.gammas is None else {g: named[g]() if isinstance(g, str) else float(g) for g in self.gammas}
         )
-        space = Space(list(kernels.values()), _floats(self.Cs), gammas and list(gammas.values()), _floats(epsilons))
+        space = Space(list(kernels.values()), _floats(self.Cs), _floats(gammas and gammas.values()), _floats(epsilons))
         if data.classes or (epsilons is None and space._replace(epsilons=[]).is_grid):
             space = space._replace(epsilons=[0.0 if data.classes else SVR().epsilon])
 

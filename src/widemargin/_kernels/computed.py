@@ -23,7 +23,7 @@ class Pack(NamedTuple):
     """Some of K's columns, ready for the tile loop."""
 
     columns: Any
-    count: int
+    width: int
     dtype: np.dtype[Any]
 
 
@@ -86,10 +86,10 @@ class ComputedKernel(Operator):
         """Run ``tiles.fill`` or ``tiles.add`` over ``index``, on the team's threads."""
 
         def some(start: int, stop: int) -> None:
-            work = self.layout.work(pack.count, pack.dtype)
-            loop(rows, index[start:stop], self.formula, pack.columns, pack.count, work, out[start:stop], detail)
+            work = self.layout.work(pack.width, pack.dtype)
+            loop(rows, index[start:stop], self.formula, pack.columns, pack.width, work, out[start:stop], detail)
 
-        team.split(some, len(index), (pack.count + 64) * self.layout.cost * pack.dtype.itemsize / 4, 12)
+        team.split(some, len(index), (pack.width + 64) * self.layout.cost * pack.dtype.itemsize / 4, 12)
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         limit = self.layout.pack_limit(out.dtype)

@@ -132,8 +132,8 @@ class SparseLayout(Layout):
     def rows(self, X: Matrix, team: Team) -> Any:
         X = compress(X, team) if isinstance(X, np.ndarray) else X
         starts, features = X.indptr.astype(np.int64), np.ascontiguousarray(self._features(X), np.int32)
-        arrays = map(frozen, (starts, features.view(np.uint32), np.ascontiguousarray(X.data)))
-        return sparse.SparseRows(*arrays, self._slots, self._centre, self.depth, self._rare, self._band)  # type: ignore[call-arg]
+        arrays = frozen(starts), frozen(features.view(np.uint32)), frozen(np.ascontiguousarray(X.data))
+        return sparse.SparseRows(*arrays, self._slots, self._centre, self.depth, self._rare, self._band)
 
     def squares(self, rows: Any, team: Team) -> Floats:
         out = np.empty(len(rows.starts) - 1)

@@ -86,7 +86,7 @@ def assemble(
     tol: float,
 ) -> "KernelModel":
     """The model that was solved for on ``operator``, holding its own copy of the support vectors."""
-    vectors = None if isinstance(kernel, str) else take_objects(X, support)
+    vectors: Any = None if isinstance(kernel, str) else take_objects(X, support)
     if isinstance(kernel, Kernel):
         vectors = (sp.csr_matrix(vectors) if sp.issparse(X) else vectors).astype(np.float64, copy=False)
     model = KernelModel(kernel, support.astype(np.int32), vectors, *sums, intercepts, balanced, min(tol, 1e-3) / 10)

@@ -157,7 +157,8 @@ class _Runner:
         settings = self.settings._replace(whole_gradient=job.folds is not None or job.remember)
         while True:
             problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
-            solved = self._solve(stack, problem, gram, settings, team, job.warm and job.warm.start(stack, problem))
+            start = None if job.warm is None else job.warm.start(stack, problem)
+            solved = self._solve(stack, problem, gram, settings, team, start)
             units = formulation.unit(solved.levels)
             if not solved.statuses.any():
                 break
@@ -217,7 +218,7 @@ class _Runner:
         scores = scores_of(solved, sums, slice(None))
         if gram is None:
             # Leaving a fold out moves the margin too little to reach the rows that are far outside it.
-            count = min(len(scores), 2 * np.count_nonzero(solved.beta) + 2000)
+            count = min(len(scores), 2 * int(np.count_nonzero(solved.beta)) + 2000)
             near = np.sort(np.argpartition(stack.y * scores, count - 1)[:count])
             near = np.union1d(near, solved.beta.nonzero()[0])
             start = Start(solved.beta[near], sums[near], solved.doubt[near])

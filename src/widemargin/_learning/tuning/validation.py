@@ -266,7 +266,7 @@ class Walk:
             else:
                 error, spread = _mean((y - own) ** 2, weights), _mean((y - _mean(y, weights)) ** 2, weights)
                 score, loss = 1 - error / spread if spread else float(not error), _mean(np.abs(y - own), weights)
-            support = np.count_nonzero(np.bincount(terms.rows))
+            support = int(np.count_nonzero(np.bincount(terms.rows)))
             folds.append(_Fold(terms, intercepts, own, score, loss, support))
         return folds
 

@@ -32,7 +32,7 @@ class Members(NamedTuple):
     facts: Floats
     joined: Ints  # (block rows, groups)
     unsent: Floats  # each row's movement that g does not show yet
-    count: Ints  # one element
+    size: Ints  # one element
     ridge: Floats  # one element, relative to the diagonal
     stiffness: float
 
@@ -71,7 +71,7 @@ def _solve_lower(factor: Floats, count: int, vectors: Floats) -> None:
 @inner
 def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, group: int, rising: bool) -> bool:
     """Add a member if there is room. Return whether the others (nearly) span it, so that some must soon leave."""
-    count, facts, column = members.count[0], members.facts, members.facts[_STEP]
+    count, facts, column = members.size[0], members.facts, members.facts[_STEP]
     if count == len(members.rows):
         return True
     for a in range(count):
@@ -83,7 +83,7 @@ def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, 
     if not pivot > ridge / 4:
         for a in range(count):
             members.joined[members.rows[a], members.groups[a]] = 0
-        members.count[0] = 0
+        members.size[0] = 0
         members.ridge[0] *= 16
         return False
     column[count] = math.sqrt(pivot)
@@ -96,16 +96,16 @@ def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, 
         beta if beta else 1.0 if rising else -1.0, lo, hi, state.epsilon
     )
     members.rows[count], members.groups[count], members.joined[row, group] = row, group, 1
-    members.count[0] += 1
+    members.size[0] += 1
     return pivot < 100 * ridge
 
 
 @inner
 def _leave(members: Members, at: int) -> None:
     """Drop a column of the factor, and restore its shape by Givens rotations."""
-    factor, count = members.factor, members.count[0] - 1
+    factor, count = members.factor, members.size[0] - 1
     members.joined[members.rows[at], members.groups[at]] = 0
-    members.count[0] = count
+    members.size[0] = count
     for a in range(at + 1):
         line = factor[a][at : count + 1]
         for k in range(count - at):
@@ -125,7 +125,7 @@ def _leave(members: Members, at: int) -> None:
 @inner
 def _newton_direction(members: Members, groups: int) -> None:
     """Solve for the step that levels the members' residuals and keeps each group's sum."""
-    count, facts, step = members.count[0], members.facts, members.facts[_STEP]
+    count, facts, step = members.size[0], members.facts, members.facts[_STEP]
     for a in range(count):
         step[a] = facts[_RESIDUAL, a]
         for group in range(groups):
@@ -153,12 +153,12 @@ def _newton_direction(members: Members, groups: int) -> None:
 def _advance(state: Variables, members: Members) -> int:
     """Follow the direction as far as the bounds allow. Return the member that blocked it, or -1."""
     facts, length, blocker = members.facts, 1.0, -1
-    for a in range(members.count[0]):
+    for a in range(members.size[0]):
         step = facts[_STEP, a]
         room = facts[_CEILING if step > 0 else _FLOOR, a] - state.beta[members.rows[a], members.groups[a]]
         if abs(room) < length * abs(step):
             length, blocker = room / step, a
-    for a in range(members.count[0]):
+    for a in range(members.size[0]):
         row, group, step = members.rows[a], members.groups[a], facts[_STEP, a]
         old = state.beta[row, group]
         end = facts[_CEILING if step > 0 else _FLOOR, a]
@@ -197,9 +197,9 @@ def ascend(
                 up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
                 if members.joined[i, group]:
                     continue
-                if up == down and spanned < 8 + members.count[0] // 8:
+                if up == down and spanned < 8 + members.size[0] // 8:
                     spanned += _join(K, stride, state, members, i, group, True)
-                    work += members.count[0] ** 2 // 2
+                    work += members.size[0] ** 2 // 2
                     if work >= budget:
                         return steps, work, gap, target
                 elif state.g[i] + up > top:
@@ -211,14 +211,14 @@ def ascend(
             if faller >= 0:
                 _join(K, stride, state, members, faller, group, False)
 
-        for a in range(members.count[0]):
+        for a in range(members.size[0]):
             level = summary[members.groups[a], LEVEL]
             members.facts[_RESIDUAL, a] = state.g[members.rows[a]] + members.facts[_SLOPE, a] - level
         blocker = 0
         while blocker >= 0:
             _newton_direction(members, groups)
             blocker = _advance(state, members)
-            steps, work = steps + 1, work + 2 * members.count[0] ** 2 + 1000
+            steps, work = steps + 1, work + 2 * members.size[0] ** 2 + 1000
             if blocker >= 0:
                 _leave(members, blocker)
             if steps >= limit or work >= budget:

@@ -50,6 +50,7 @@ def _attempt(
     first: int,
     last: int,
     limit: int,
+    budget: int,
     spare: Floats,
     room: Room,
     out: Solutions,
@@ -63,7 +64,7 @@ def _attempt(
             gather(gram, stride, places[a:b], K, width)
         make_feasible(state, stack.totals[k], every)
         _set_gradient(K, width, stack.p[a:b], state)
-        out.steps[k] = descend(K, width, state, stack.tolerance, limit, np.int64(EASY_WORK), room)[0]
+        out.steps[k] = descend(K, width, state, stack.tolerance, limit, budget, room)[0]
         _set_gradient(K, width, stack.p[a:b], state)  # afresh, without the steps' rounding
         gap, out.targets[k] = assess(state, every, stack.tolerance, room.summary)
         out.gaps[k] = 0.0 if gap < 0 else gap
@@ -101,7 +102,18 @@ def solve_batch(
             team.check()
             limit = 0 if monitor.expired else monitor.max_iter
             _attempt(
-                K.reshape(-1), K.shape[1], gram.places, starts, aimed, at, min(last, at + 32), limit, spare, room, out
+                K.reshape(-1),
+                K.shape[1],
+                gram.places,
+                starts,
+                aimed,
+                at,
+                min(last, at + 32),
+                limit,
+                EASY_WORK,
+                spare,
+                room,
+                out,
             )
 
     team.split(some, count, size * size + 100 * size)

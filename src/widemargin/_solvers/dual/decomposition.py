@@ -203,7 +203,7 @@ class Solver:
         shard = self._shard
         if self._rescue and 3 * shard.active_count > shard.count:
             rescue, self._rescue = self._rescue, None
-            rescue(np.count_nonzero(free_rows(block)))
+            rescue(int(free_rows(block).sum()))
         # A nu model whose margin sinks along with the gap has none, and would follow it down to the last digit.
         margin, pull = aim / shard.tolerance.tol, np.abs(block.beta).max() * np.median(self._block.K.diagonal())
         sinking = not shard.tolerance.least and margin < 10 * gap and max(gap, margin) < 1e-6 * pull

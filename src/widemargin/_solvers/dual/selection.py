@@ -57,7 +57,7 @@ class Selector:
         free, scores = survey.free[kept], survey.scores[kept]
         # Early on, the worst violators crowd together and few of them move. A spread of violators teaches more.
         seed = self._rounds if not block.keeps and gap >= min(0.4 * self.widest_gap, self.first_gap) else 0
-        fresh = shard.nominate(block.rows[kept], _share(wanted, max(size - np.count_nonzero(free), size // 2)), seed)
+        fresh = shard.nominate(block.rows[kept], _share(wanted, max(size - int(free.sum()), size // 2)), seed)
         if len(kept) > size - len(fresh):
             # Free variables stay first; among them, the worst violators and the latest arrivals.
             merit = np.where(free, np.abs(scores) + gap * np.linspace(0, 0.1, len(kept)), np.minimum(scores, 0))

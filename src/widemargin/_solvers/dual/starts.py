@@ -20,7 +20,7 @@ _BATCH = 32  # columns of K computed at a time
 def has_linear_form(problem: Problem) -> bool:
     """Whether this is the problem of SVC or SVR, with a finite C and something to solve."""
     lo, hi = problem.lo, problem.hi
-    return lo.shape[1] == 1 and not problem.totals.any() and lo.any() and hi.any() and np.isfinite(hi - lo).all()
+    return lo.shape[1] == 1 and not problem.totals.any() and bool(lo.any() and hi.any() and np.isfinite(hi - lo).all())
 
 
 def suits_linear_solver(X: Matrix) -> bool:

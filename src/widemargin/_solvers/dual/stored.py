@@ -156,7 +156,7 @@ class _Solve:
         budget = min(self.work // 2, _SLICE)
         members = self._members(free + 4)
         taken = ascend(self.K.reshape(-1), self.stride, self.state, self.tolerance, 1, budget, self.room, members)[0]
-        self.rank = int(members.count[0]) if taken and members.count[0] < 0.8 * free else self.size
+        self.rank = int(members.size[0]) if taken and members.size[0] < 0.8 * free else self.size
         self.next_probe = 4 * self.work if budget < _SLICE else 2**62
 
     def _solve_part(self) -> int:
