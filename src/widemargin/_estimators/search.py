@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
@@ -29,6 +28,7 @@ from widemargin._estimators.parameters import (
     keep_parameters,
     one_of,
 )
+from widemargin._estimators.search_results import tabulate
 from widemargin._estimators.validation import (
     check_class_count,
     check_fitted,
@@ -139,7 +139,7 @@ class Tuner(BaseEstimator, abc.ABC):
             weights = check_weights(sample_weight, X.shape[0])
             data, y = self._dataset(X, y, weights, groups)
             outcome, candidates, tol = self._search(data, y, weighted=sample_weight is not None)
-            self.cv_results_ = _results(candidates, len(data.splits))
+            self.cv_results_ = tabulate(candidates, len(data.splits))
             self.best_index_ = [point for _, point in candidates].index(outcome.best)
             self.best_params_ = candidates[self.best_index_][0]
             self.best_score_, self.n_splits_ = outcome.best.score, len(data.splits)
@@ -250,28 +250,6 @@ def _floats(values: Any) -> list[float] | None:
 def _parameters(line: Line, C: float, data: Dataset) -> dict[str, Any]:
     gamma = {} if line.kernel.name == "linear" else {"gamma": line.kernel.gamma}
     return {"C": C, **({} if data.classes else {"epsilon": line.epsilon}), **gamma, "kernel": line.kernel.name}
-
-
-def _results(candidates: list[tuple[dict[str, Any], Point]], splits: int) -> dict[str, Any]:
-    params, points = [each for each, _ in candidates], [point for _, point in candidates]
-    results: dict[str, Any] = {"mean_fit_time": np.array([point.seconds for point in points])}
-    for name in sorted({name for each in params for name in each}):
-        values = [each.get(name, np.nan) for each in params]
-        kind = object if any(isinstance(value, str) for value in values) else float
-        results[f"param_{name}"] = np.ma.MaskedArray(np.array(values, kind), [name not in each for each in params])
-    results["params"] = params
-    scores = np.full((len(points), splits), np.nan)  # a sample can leave some splits empty
-    for row, point in zip(scores, points, strict=True):
-        row[: len(point.scores)] = point.scores
-    results |= {f"split{at}_test_score": column for at, column in enumerate(scores.T)}
-    results["mean_test_score"] = np.array([point.scores.mean() for point in points])
-    results["std_test_score"] = np.array([point.scores.std() for point in points])
-    rows = np.array([point.rows for point in points])
-    merit = rankdata([point.score for point in points], "dense") + len(points) * rankdata(rows, "dense")
-    results["rank_test_score"] = rankdata(-merit, "min").astype(np.int32)
-    results["mean_n_support"] = np.array([point.supports.mean() for point in points])
-    results["std_n_support"] = np.array([point.supports.std() for point in points])
-    return results | {"n_rows": rows}
 
 
 class SVCCV(ClassifierMixin, Tuner):
