@@ -62,9 +62,9 @@ OTHERS = [
 ]
 
 
-def peers():
-    """(name, module, precisions for fitting) of each installed peer."""
+def peers(model):
+    """(name, module, precisions for fitting) of each installed peer that has this model."""
     found = [("scikit-learn", importlib.import_module("sklearn.svm"), [np.float64])]
     with contextlib.suppress(ImportError):
         found.append(("intelex", importlib.import_module("sklearnex.svm"), [np.float32, np.float64]))
-    return found
+    return [peer for peer in found if hasattr(peer[1], model)]

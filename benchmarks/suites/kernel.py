@@ -32,7 +32,7 @@ def compare(options, title, workloads):
             raise SystemExit(f"{workload.name}: the outside check finds a gap of {gap:.3g}, so the time does not count")
 
         fits, predictions = [], []
-        for name, library, precisions in peers() if options.peers else []:
+        for name, library, precisions in peers(workload.model) if options.peers else []:
             for precision in precisions:
                 seconds = _contest(workload, library, X.astype(precision), y, queries)
                 fits.append((seconds[0], name))

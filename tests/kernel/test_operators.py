@@ -51,6 +51,11 @@ class TestValuesAndTheirErrorBounds:
         _check(_text_like(300, 900), kernel, SparseRows, dtype)
 
 
+@pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])
+def test_dense_rows_wider_than_one_band(dtype):
+    _check(np.random.default_rng(0).standard_normal((300, 2100)) / 15, KERNELS[0], DenseRows, dtype)
+
+
 def test_dense_rows_that_are_mostly_zero_take_the_sparse_path():
     _check(_text_like(1100, 300).toarray(), KERNELS[0], SparseRows, DOUBLE)
 

@@ -51,6 +51,8 @@ _PARAMETERS = """kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or
         The seconds after which the solver stops, measures its gap and returns the model so far.
     n_jobs : int, optional
         The number of threads. By default, all that joblib's and the environment's limits allow.
+    device : str, default="cpu"
+        "cuda" or "cuda:N" computes a fit's kernel values on that GPU. Predictions always use the CPU.
     warm_start : bool, default=False
         Start from the last fit's solution, matching rows by position. The optimum is the same."""
 
@@ -71,6 +73,7 @@ class KernelEstimator(BaseEstimator, abc.ABC):
     shrinking: bool
     cache_size: float
     n_jobs: int | None
+    device: str
     warm_start: bool
     _model: KernelModel
     _units: Floats
@@ -149,7 +152,7 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         """Fit ``rows`` of X, or all. ``sample_weights`` covers all of X; the other arguments cover ``rows``."""
         team, formulation = Team(self.n_jobs), self._formulation()
         kernel = self._resolve_kernel(X, rows, sample_weights, team)
-        operator = operator_for(X, kernel, rows, formulation.balanced, team)
+        operator = operator_for(X, kernel, rows, formulation.balanced, team, self.device)
         settings = Settings(self.cache_size * 2**20, bool(self.shrinking))
         # The gradients of small tasks, and of a linear kernel, are computed again sooner than they are kept.
         remember = (

@@ -187,6 +187,7 @@ class SVC(KernelClassifier):
         multi_class: str = "ovo",
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         warm_start: bool = False,
     ) -> None:
         keep_parameters(self, locals())
@@ -242,6 +243,7 @@ class NuSVC(KernelClassifier):
         multi_class: str = "ovo",
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         warm_start: bool = False,
     ) -> None:
         keep_parameters(self, locals())

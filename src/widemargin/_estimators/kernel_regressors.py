@@ -86,6 +86,7 @@ class SVR(KernelRegressor):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         warm_start: bool = False,
     ) -> None:
         keep_parameters(self, locals())
@@ -136,6 +137,7 @@ class NuSVR(KernelRegressor):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         warm_start: bool = False,
     ) -> None:
         keep_parameters(self, locals())

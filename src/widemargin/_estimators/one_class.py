@@ -54,6 +54,7 @@ class OneClassSVM(OutlierMixin, SingleScore):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         warm_start: bool = False,
     ) -> None:
         keep_parameters(self, locals())

@@ -1,6 +1,7 @@
 """Checks on constructor parameters. One name means one thing, so most rules are shared by all estimators."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -42,6 +43,10 @@ RULES: dict[str, Rule] = {
     "coef0": number(math.isfinite, "a finite number"),
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": integer(lambda value: value >= 0, "an integer of at least 0"),
+    "device": Rule(
+        lambda value: isinstance(value, str) and (value == "cpu" or bool(re.fullmatch("cuda(:[0-9]+)?", value))),
+        "'cpu', 'cuda' or 'cuda:N'",
+    ),
     "epsilon": NON_NEGATIVE,
     "gamma": one_of("scale", "auto") | NON_NEGATIVE,
     "kernel": one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | Rule(callable, "a callable"),

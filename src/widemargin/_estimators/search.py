@@ -42,7 +42,8 @@ from widemargin._kernels.formula import Kernel
 from widemargin._learning.kernel_model import KernelModel, scale_gamma
 from widemargin._learning.tuning.dataset import Dataset, Split
 from widemargin._learning.tuning.search import Outcome, Search, Space
-from widemargin._learning.tuning.validation import Judge, Line, Point, Validation
+from widemargin._learning.tuning.spreading import validation_class
+from widemargin._learning.tuning.validation import Judge, Line, Point
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Monitor
 
@@ -79,7 +80,7 @@ _PARAMETERS = """Cs, gammas : list, optional
         The seconds after which the search ends with the best candidate so far. That one is then refitted.
     random_state : int or RandomState, default=0
         Seeds the samples on which a search of large data starts.
-    degree, coef0, tol, shrinking, cache_size, max_iter, n_jobs, verbose
+    degree, coef0, tol, shrinking, cache_size, max_iter, n_jobs, device, verbose
         As for the base model."""
 
 _ATTRIBUTES = """best_params_, best_score_, best_index_, best_estimator_, n_splits_, refit_time_
@@ -104,6 +105,7 @@ class Tuner(BaseEstimator, abc.ABC):
     max_iter: int
     random_state: Any
     n_jobs: int | None
+    device: str
     verbose: bool
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -128,7 +130,7 @@ class Tuner(BaseEstimator, abc.ABC):
         """The rows to search on, and the checked targets."""
 
     def _options(self) -> dict[str, Any]:
-        names = "degree", "coef0", "tol", "shrinking", "cache_size", "max_iter", "n_jobs"
+        names = "degree", "coef0", "tol", "shrinking", "cache_size", "max_iter", "n_jobs", "device"
         return {name: getattr(self, name) for name in names}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -186,11 +188,11 @@ class Tuner(BaseEstimator, abc.ABC):
         tol = self.tol * (max(1, _GRID_SLACK * min(1, scale)) if space.is_grid else _EXPERT_SLACK * scale)
         refit_tol = self.tol * (1 if space.is_grid else min(1, scale))
         settings, judge = Settings(self.cache_size * 2**20, bool(self.shrinking)), self._judge(y, weighted)
-        calibrated = bool(getattr(self, "probability", False))
+        calibrated, validation = bool(getattr(self, "probability", False)), validation_class()
         with Monitor(self.max_iter, self.max_time, bool(self.verbose), type(self).__name__) as monitor:
             search = Search(
                 space,
-                lambda sample, limits: Validation(sample, judge, calibrated, tol, settings, limits, team),
+                lambda sample, limits: validation(sample, judge, calibrated, tol, settings, limits, team, self.device),
                 monitor,
                 team,
             )
@@ -302,6 +304,7 @@ class SVCCV(ClassifierMixin, Tuner):
         max_iter: int = -1,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
         verbose: bool = False,
     ) -> None:
         keep_parameters(self, locals())
@@ -397,6 +400,7 @@ class SVRCV(RegressorMixin, Tuner):
         max_iter: int = -1,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
         verbose: bool = False,
     ) -> None:
         keep_parameters(self, locals())

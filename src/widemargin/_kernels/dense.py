@@ -19,6 +19,7 @@ from widemargin._kernels.formula import Formula
 # A register tile is TILE_ROWS x PANEL_VECTORS sums; the remaining registers hold its operands.
 TILE_ROWS = 6
 PANEL_VECTORS = 4 if REGISTERS == 32 else 2
+_BAND = 1024  # features taken at a time, so that their part of a panel stays in the cache
 
 
 class DenseRows(NamedTuple):
@@ -71,45 +72,48 @@ def pack(
 
 
 def _register_tile(differences: bool) -> Any:
-    """An intrinsic that writes one register tile of u.v + offsets, or of -|u - v|^2 / 2, to ``tile``."""
+    """An intrinsic that writes one register tile: ``base`` + ``offsets`` + u.v, or else -|u - v|^2 / 2.
+
+    ``sizes`` is the number of features, and the row strides of ``lines``, ``base`` and ``tile``.
+    """
 
     @intrinsic
-    def multiply(
-        _: Any, tile: Any, lines: Any, offsets: Any, panel: Any, panel_offsets: Any, depth: Any, stride: Any
-    ) -> Any:
+    def multiply(_: Any, tile: Any, lines: Any, offsets: Any, panel: Any, base: Any, sizes: Any) -> Any:
         vector = Vector(tile.dtype)
         cells = [(r, c) for r in range(TILE_ROWS) for c in range(PANEL_VECTORS)]
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             out = Emitter(context, builder, vector)
-            depth, stride = args[5:]
+            depth, line_stride, base_stride, stride = cgutils.unpack_tuple(builder, args[5])
+            arrays = dict(
+                zip(("tile", "lines", "offsets", "panel", "base"), zip(args, signature.args, strict=True), strict=False)
+            )
 
-            def address(array: int, index: Any, factor: int, plus: Any) -> Any:
+            def address(array: str, index: Any, factor: int, plus: Any) -> Any:
                 plus = depth.type(plus) if isinstance(plus, int) else plus
-                offset = builder.add(builder.mul(index, depth.type(factor)), plus)
-                return out.pointer(args[array], signature.args[array], offset)
+                return out.pointer(*arrays[array], builder.add(builder.mul(index, depth.type(factor)), plus))
 
             def first(r: int, c: int) -> Any:
                 if differences:
                     return out.constant(0.0)
-                own = out.splat(builder.load(address(2, depth, 0, r)))
-                return builder.fadd(own, out.load(address(4, depth, 0, c * vector.lanes)))
+                own = out.splat(builder.load(address("offsets", depth, 0, r)))
+                return builder.fadd(own, out.load(address("base", base_stride, r, c * vector.lanes)))
 
             sums = {cell: cgutils.alloca_once_value(builder, first(*cell)) for cell in cells}
             with cgutils.for_range(builder, depth) as loop:
                 width = PANEL_VECTORS * vector.lanes
-                vs = [out.load(address(3, loop.index, width, c * vector.lanes)) for c in range(PANEL_VECTORS)]
+                vs = [out.load(address("panel", loop.index, width, c * vector.lanes)) for c in range(PANEL_VECTORS)]
                 for r in range(TILE_ROWS):
-                    u = out.splat(builder.load(address(1, depth, r, loop.index)))
+                    u = out.splat(builder.load(address("lines", line_stride, r, loop.index)))
                     for c, v in enumerate(vs):
-                        factors = (builder.fsub(u, v),) * 2 if differences else (u, v)
-                        builder.store(out.fma(*factors, builder.load(sums[r, c])), sums[r, c])
+                        a, b = (builder.fsub(u, v),) * 2 if differences else (u, v)
+                        builder.store(out.fma(a, b, builder.load(sums[r, c])), sums[r, c])
             for r, c in cells:
                 value = builder.load(sums[r, c])
                 value = builder.fmul(value, out.constant(-0.5)) if differences else value
-                out.store(value, address(0, stride, r, c * vector.lanes))
+                out.store(value, address("tile", stride, r, c * vector.lanes))
 
-        return types.void(tile, lines, offsets, panel, panel_offsets, types.intp, types.intp), emit
+        return types.void(tile, lines, offsets, panel, base, types.UniTuple(types.intp, 4)), emit
 
     return multiply
 
@@ -117,6 +121,7 @@ def _register_tile(differences: bool) -> Any:
 def products(differences: bool) -> Any:
     """The dense form of ``tiles.products``."""
     multiply = _register_tile(differences)
+    band = 2**40 if differences else _BAND
 
     def implementation(rows, index, formula, columns, first, count, work):  # type: ignore[no-untyped-def]
         depth, width, stride = len(rows.centre), PANEL_VECTORS * lanes(work.lines), work.tile.shape[1]
@@ -124,10 +129,11 @@ def products(differences: bool) -> Any:
             for r in range(-(-len(index) // TILE_ROWS) * TILE_ROWS):
                 work.offsets[r] = _prepare(rows, index[min(r, len(index) - 1)], formula, work.lines, r * depth)
         for c in range(0, count, width):
-            panel, panel_offsets = columns.panels[(first + c) * depth :], columns.offsets[first + c :]
-            for r in range(0, len(index), TILE_ROWS):
-                multiply(
-                    work.tile[r, c:], work.lines[r * depth :], work.offsets[r:], panel, panel_offsets, depth, stride
-                )
+            for low in range(0, depth, band):
+                panel, features = columns.panels[(first + c) * depth + low * width :], min(band, depth - low)
+                for r in range(0, len(index), TILE_ROWS):
+                    tile, lines = work.tile[r][c:], work.lines[r * depth + low :]
+                    offsets, base = (work.zeros, tile) if low else (work.offsets[r:], columns.offsets[first + c :])
+                    multiply(tile, lines, offsets, panel, base, (features, depth, stride if low else 0, stride))
 
     return implementation

@@ -16,6 +16,7 @@ from widemargin._kernels.tiles import Work
 
 _CYCLE = 0.28 * 4 / VECTOR_BYTES  # nanoseconds per float32 value, for each cycle that a vector of them takes
 _NO_SLOTS = np.empty(0, np.int32)
+_ZEROS = {np.dtype(dtype): np.zeros(dense.TILE_ROWS, dtype) for dtype in (np.float32, np.float64)}
 _work, _slots = Scratch(), Scratch()
 
 
@@ -52,13 +53,25 @@ class Layout(abc.ABC):
     def pack_limit(self, dtype: np.dtype[Any]) -> int:
         """The most columns to pack at once."""
         width = self.panel_width(dtype)
-        return min(2048, max(width, (8 << 20) // (dtype.itemsize * (self.depth + 1)) // width * width))
+        return min(
+            2048,
+            max(
+                width,
+                (24 << 20 if self.depth > 2000 else 8 << 20) // (dtype.itemsize * (self.depth + 1)) // width * width,
+            ),
+        )
 
 
 def _tile_work(height: int, width: int, line: int, dtype: np.dtype[Any], slots: Ints = _NO_SLOTS) -> Work:
     memory = _work.take(height * (width + line + 1), dtype)
     size = height * width
-    return Work(memory[:size].reshape(height, width), memory[size + height :], memory[size : size + height], slots)
+    return Work(
+        memory[:size].reshape(height, width),
+        memory[size + height :],
+        memory[size : size + height],
+        _ZEROS[dtype],
+        slots,
+    )
 
 
 class DenseLayout(Layout):
@@ -89,7 +102,7 @@ class DenseLayout(Layout):
 
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:
         # Narrow rows want the tile in the first-level cache; wide ones want each panel used many times.
-        height = 12 if self.depth < 64 else min(96, max(6, 100_000 // self.depth // 6 * 6))
+        height = 12 if self.depth < 64 else min(96, max(6, 500_000 // self.depth // 6 * 6))
         return _tile_work(height, 2048 // dtype.itemsize, self.depth, dtype)
 
 

@@ -108,7 +108,7 @@ class CallableKernel(Operator):
         self._X, self._function = X, function
         count = count_objects(X)
         self.reach = self.noise = np.empty(count)
-        groups = -(-count // 32)
+        groups = -(-count // 96)
         for first in range(groups):  # each group is spread over the data, to sample the symmetry widely
             rows = np.arange(first, count, groups)
             ((_, _, values),) = blocks(function, X, rows, X, rows)

@@ -21,6 +21,7 @@ class Work(NamedTuple):
     tile: Floats
     lines: Floats
     offsets: Floats
+    zeros: Floats
     slots: Ints
 
 

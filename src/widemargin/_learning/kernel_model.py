@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -61,8 +62,24 @@ def _pooled_moments(crew: Crew, weights: Floats) -> tuple[float, float]:
         return mean, np.average(spreads + crew.shape[1] * (means - mean) ** 2, weights=totals)
 
 
-def operator_for(X: Any, kernel: AnyKernel, rows: Ints | None, shift: bool, team: Team) -> Operator:
+def _on_gpu(X: Any, kernel: AnyKernel, rows: Ints | None, team: Team, name: str) -> Operator | None:
+    """None for the linear kernel, whose solver forms no matrix of kernel values."""
+    if not isinstance(kernel, Kernel) or isinstance(X, Crew):
+        raise ValueError(f"device={name!r} needs a built-in kernel, and rows that are not on a cluster. Use 'cpu'.")
+    if find_spec("torch") is None:
+        raise ImportError(f'device={name!r} needs PyTorch. In widemargin\'s folder, run: pip install ".[gpu]"')
+    from widemargin._kernels.device import DeviceKernel, device_named
+
+    device = device_named(name)
+    return None if kernel.name == "linear" else DeviceKernel(X if rows is None else X[rows], kernel, team, device)
+
+
+def operator_for(
+    X: Any, kernel: AnyKernel, rows: Ints | None, shift: bool, team: Team, device: str = "cpu"
+) -> Operator:
     """The kernel matrix of these ``rows`` of X, or of them all."""
+    if device != "cpu" and (operator := _on_gpu(X, kernel, rows, team, device)):
+        return operator
     if isinstance(kernel, str):
         stored = StoredKernel(X)
         stored.check_symmetric(team)

@@ -183,8 +183,8 @@ class Search:
         for factor in (step, 1 / step):
             for _ in range(8):
                 point = self._climb(*move(best, factor))
-                # More rows favour a narrower kernel, so a sample must make a clear case for a wider one.
-                doubt = _standard_error(best) / 2 if factor < 1 and best.rows < self._rows else 0.0
+                # A wider kernel needs a larger C and a slower fit, and more rows favour a narrower one.
+                doubt = _standard_error(best) / (2 if best.rows < self._rows else 4) if factor < 1 else 0.0
                 if point is None or point.score <= best.score + doubt:
                     break
                 best = point
@@ -235,7 +235,7 @@ class Search:
 
     def _improves(self, point: Point, earlier: list[Point]) -> bool:
         gain = point.score - max(other.score for other in earlier)
-        if gain <= 0 and point.loss > 0.99 * min(other.loss for other in earlier):
+        if gain <= _standard_error(point) / 8 and point.loss > 0.99 * min(other.loss for other in earlier):
             return False
         # Gains shrink as C grows, so a point that trails by several of its own is not going to catch up.
         return gain == 0 or self._leader(point.rows) - point.score <= 2 * max(gain, 0) + _standard_error(point)

@@ -100,9 +100,10 @@ class Validation:
         settings: Settings,
         monitor: Monitor,
         team: Team,
+        device: str,
     ) -> None:
         self.data, self.judge, self.calibrated, self.tol = data, judge, calibrated, tol
-        self.monitor, self.team = monitor, team
+        self.monitor, self.team, self._device = monitor, team, device
         self.tasks = data.tasks()
         every = np.arange(len(self.tasks.sizes))
         self.test_stacks = [data.tasks(split.test).stack(every) for split in data.splits]
@@ -110,7 +111,7 @@ class Validation:
         probe = ComputedKernel(data.X, Kernel("rbf", 0.0), team)
         self.cost = probe.cost
         budget, count = settings.cache_bytes, len(data.y)
-        self._shares_products = self.cost > COSTLY and count <= capacity(budget / 2, DOUBLE)
+        self._shares_products = device == "cpu" and self.cost > COSTLY and count <= capacity(budget / 2, DOUBLE)
         budget -= 8 * count**2 * self._shares_products
         self.most_stored = max(256, min(capacity(budget, DOUBLE), count if self.cost > COSTLY else _MOST_STORED))
         stored = self.tasks.sizes[self.tasks.sizes <= self.most_stored].max(initial=256)
@@ -129,7 +130,7 @@ class Validation:
                 self._products = block.K
             if kernel.gamma * self._products.diagonal().max() < 1e6:  # products still hold the distances
                 return FromProducts(self._products, kernel)
-        return operator_for(self.data.X, kernel, None, True, self.team)
+        return operator_for(self.data.X, kernel, None, True, self.team, self._device)
 
     def stored(self, operator: Operator, kernel: Kernel, task: int, rows: Ints, team: Team) -> Floats:
         """The task's matrix, which this thread keeps until it needs another."""
@@ -158,6 +159,10 @@ class Validation:
 
         outer.map(follow, lines)
 
+    def solve(self, walk: "Walk", Cs: list[float], team: Team) -> list[list[list[Stop]]]:
+        """Take a walk's next steps here. A cluster's validation takes them elsewhere."""
+        return walk.solve(Cs, team)
+
     def sigmoids(self, held_out: list[Floats], without: int | None = None) -> Floats:
         """Each task's sigmoid from the held-out scores, leaving out one split's if there are others."""
         chosen = [at for at in range(len(held_out)) if at != without] or [0]
@@ -185,20 +190,16 @@ class Walk:
     """A line's paths, one for each task and split."""
 
     def __init__(self, validation: Validation, line: Line) -> None:
-        self._validation, self._line = validation, line
+        self._validation, self.line = validation, line
         self._operator = validation.operator(line.kernel)
-        self._paths: dict[int, list[Path]] = {}
+        self.paths: dict[int, list[Path]] = {}
 
     def advance(self, Cs: list[float], team: Team) -> list[Point]:
         """Score these values of C. If the time runs out first, none is returned."""
         validation, began = self._validation, time.perf_counter()
-        data, sizes = validation.data, validation.tasks.sizes
-        outer, inner = validation.side_by_side(len(sizes), team)
-        order = np.argsort(-sizes, kind="stable").tolist()
-        solved = dict(zip(order, outer.map(lambda task: self._solve(task, Cs, inner), order), strict=True))
+        data, stops = validation.data, validation.solve(self, Cs, team)
         if validation.monitor.expired:
             return []
-        stops = [solved[task] for task in range(len(sizes))]  # [task][split][C]
 
         alone = team.share(min(team.size, len(data.splits)))
         folds = team.map(lambda at: self._score(at, [task[at] for task in stops], alone), range(len(data.splits)))
@@ -213,26 +214,34 @@ class Walk:
             bounded = any(split[k].bounded for task in stops for split in task)
             supports, loss = np.array([fold.support for fold in own]), sum(fold.loss for fold in own) / len(own)
             points.append(
-                Point(self._line, C, len(data.y), np.array(scores), supports, loss, bounded, seconds, held_out)
+                Point(self.line, C, len(data.y), np.array(scores), supports, loss, bounded, seconds, held_out)
             )
         return points
+
+    def solve(self, Cs: list[float], team: Team) -> list[list[list[Stop]]]:
+        """The solutions by task, split and C."""
+        sizes = self._validation.tasks.sizes
+        outer, inner = self._validation.side_by_side(len(sizes), team)
+        order = np.argsort(-sizes, kind="stable").tolist()
+        solved = dict(zip(order, outer.map(lambda task: self._solve(task, Cs, inner), order), strict=True))
+        return [solved[task] for task in range(len(sizes))]
 
     def _solve(self, task: int, Cs: list[float], team: Team) -> list[list[Stop]]:
         validation, monitor = self._validation, self._validation.monitor
         if monitor.expired:
             return []
-        if task not in self._paths:
-            stack, unit = validation.tasks.stack(np.array([task])), validation.data.formulation(1.0, self._line.epsilon)
+        if task not in self.paths:
+            stack, unit = validation.tasks.stack(np.array([task])), validation.data.formulation(1.0, self.line.epsilon)
             problems = (
                 unit.pose(stack.y, split.weights[stack.rows], stack.starts, validation.tol)
                 for split in validation.data.splits
             )
-            self._paths[task] = [Path(problem, stack.rows) for problem in problems]
-        paths = self._paths[task]
+            self.paths[task] = [Path(problem, stack.rows) for problem in problems]
+        paths = self.paths[task]
         rows = paths[0].rows
         kernel: Floats | Operator = self._operator
         if len(rows) <= validation.most_stored:
-            kernel = validation.stored(self._operator, self._line.kernel, task, rows, team)
+            kernel = validation.stored(self._operator, self.line.kernel, task, rows, team)
         alone = team.share(min(team.size, len(paths)))
         outer = team if len(rows) > 200 else team.of(1)  # tiny solves would only contend for the GIL
         return outer.map(lambda path: [path.advance(C, kernel, validation.settings, monitor, alone) for C in Cs], paths)
@@ -274,9 +283,9 @@ class Walk:
         validation, data = self._validation, self._validation.data
         assert validation.judge is not None
         arranged = validation.tasks.arrange(fold.terms)
-        model = assemble(data.X, self._line.kernel, self._operator, *arranged, fold.intercepts, True, validation.tol)
+        model = assemble(data.X, self.line.kernel, self._operator, *arranged, fold.intercepts, True, validation.tol)
         sigmoids = np.empty((0, 0)) if held_out is None else validation.sigmoids(held_out, without=at)
-        return validation.judge(model, sigmoids, self._line, C, data, data.splits[at].test)
+        return validation.judge(model, sigmoids, self.line, C, data, data.splits[at].test)
 
 
 def _mean(values: Floats, weights: Floats) -> float:
