@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--max-time", type=float, metavar="SECONDS", help="the time to spend searching")
     group.add_argument("--seed", type=int, default=0, help="for the folds and samples (default: 0)")
     group.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+    group.add_argument("--device", default="cpu", help="cuda or cuda:N to train on a GPU (default: cpu)")
     add_reading_options(parser)
 
 
@@ -77,13 +78,14 @@ def run(options: argparse.Namespace) -> None:
         class_weight=_class_weight(options.class_weight),
         random_state=options.seed,
         n_jobs=options.jobs,
+        device=options.device,
         verbose=not options.quiet,
         **{name: getattr(options, name) for name in plain if getattr(options, name) is not None},
     )
     table = read_table(options.file, [options.target] if options.target else [], **reading_options(options))
     if not options.quiet:
         tell(f"Read {len(table):,} rows from {options.file}")
-    save(model.fit(table).set_params(verbose=False, n_jobs=None), output)
+    save(model.fit(table).set_params(verbose=False, n_jobs=None, device="cpu"), output)
     summary = _summarise(model, table) | {"model": output, "seconds": round(time.monotonic() - start, 2)}
     print(json.dumps(summary, indent=2) if options.json else printable("\n".join(_lines(summary))))
 

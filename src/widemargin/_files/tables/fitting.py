@@ -54,6 +54,7 @@ class Procedure:
     scoring: str | None
     seed: int
     n_jobs: int | None
+    device: str
     tell: Callable[[str], None]
     live: bool  # whether searches show their own progress
 
@@ -99,9 +100,9 @@ class Procedure:
         y = (y - mean) / scale if self.task == REGRESSION else y
         weights = None if self.weights is None else self.weights[rows]
         estimator = self._estimator(pinned, seconds, y, calibrate)
-        estimator.set_params(n_jobs=self.n_jobs, verbose=live and self.live)
+        estimator.set_params(n_jobs=self.n_jobs, device=self.device, verbose=live and self.live)
         estimator.fit(X, y, sample_weight=weights)
-        best = getattr(estimator, "best_estimator_", estimator).set_params(verbose=False, max_time=None)
+        best = getattr(estimator, "best_estimator_", estimator).set_params(verbose=False, max_time=None, device="cpu")
         names = ["kernel", "nu" if self.task == ONE_CLASS else "C", *["epsilon"] * (self.task == REGRESSION)]
         parameters = {name: np.asarray(getattr(best, name)).item() for name in names}
         parameters |= {} if best.kernel == "linear" else {"gamma": float(best.gamma_)}

@@ -66,6 +66,8 @@ class TableModel(BaseEstimator):
         The seconds to share among the searches.
     random_state : int, default=0
     n_jobs : int, optional
+    device : str, default="cpu"
+        As for ``SVC``.
     verbose : bool, default=False
         Show progress on standard error.
 
@@ -124,6 +126,7 @@ class TableModel(BaseEstimator):
         max_time: float | None = None,
         random_state: int = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
         verbose: bool = False,
     ) -> None:
         self.target, self.task, self.weight = target, task, weight
@@ -131,6 +134,7 @@ class TableModel(BaseEstimator):
         self.kernel, self.C, self.gamma, self.nu = kernel, C, gamma, nu
         self.scaler, self.scoring, self.class_weight = scaler, scoring, class_weight
         self.max_time, self.random_state, self.n_jobs, self.verbose = max_time, random_state, n_jobs, verbose
+        self.device = device
 
     def fit(self, table: Any) -> Self:
         """Recognise the columns, score the whole procedure on held-out rows, and then fit all the rows."""
@@ -144,7 +148,7 @@ class TableModel(BaseEstimator):
         names = ("kernel", "gamma", "nu" if task == ONE_CLASS else "C")
         pinned = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         class_weight = targets.weights_by_code(self.class_weight, classes)
-        search = self.scaler, pinned, class_weight, self.scoring, self.random_state, self.n_jobs
+        search = self.scaler, pinned, class_weight, self.scoring, self.random_state, self.n_jobs, self.device
         live = bool(self.verbose) and sys.stderr.isatty()
         fitted, evaluation = Procedure(task, columns, values, y, weights, *search, self._tell, live).run(self.max_time)
 

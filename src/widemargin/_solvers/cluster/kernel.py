@@ -23,7 +23,7 @@ class Band(ComputedKernel):
             self.layout = DenseLayout(origin_of(X) if kernel.name == "rbf" else origin, X.shape[1])
             self.rows = self.layout.rows(X, team)
         self.cost = self.layout.cost * self.dtype.itemsize / 4
-        self._X, self._origin = X, origin
+        self._origin = origin
         self._guests, self._guest_noise = np.empty((0, X.shape[1])), np.empty(0)
 
     def admitting(self, X: Floats, noise: Floats) -> "Band":
@@ -49,7 +49,7 @@ class Band(ComputedKernel):
             return super().times(rows, columns, weights, dtype, team)
         w = np.einsum("i,ij->j", weights, self._guests[columns] - self._origin)  # the linear kernel
         pieces = np.array_split(rows, 1 + len(rows) * len(w) // (1 << 18))
-        values = team.map(lambda some: np.einsum("ij,j->i", self._X[some] - self._origin, w), pieces)
+        values = team.map(lambda some: np.einsum("ij,j->i", self.X[some] - self._origin, w), pieces)
         return Product(np.concatenate(values), self.error(rows, columns, weights, DOUBLE))
 
 
