@@ -14,7 +14,7 @@ from widemargin import SVC, LinearSVC
 from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.cluster.dual import ClusterShard
 
-WORKERS = 2
+WORKERS, PAIRS = 2, 3
 
 
 def _metered(fit):
@@ -40,23 +40,29 @@ def _idle(seat):
     return None
 
 
+def _kernel_fit(table, name, X, y, lazy):
+    """Each pair of fits is a row: a machine's speed drifts less within a pair than between them."""
+    local, model = SVC(gamma=0.1, n_jobs=WORKERS), SVC(gamma=0.1)
+    for _ in range(PAIRS):
+        alone = timed(lambda: local.fit(X, y), most=1)[0]
+        seconds, counts, marks = _metered(lambda: model.fit(lazy, y))
+        traffic = [(marks[-1][way] - marks[0][way]) / (len(marks) - 1) / 1e3 for way in ("sent", "received")]
+        gaps = local.kkt_gap_, model.kkt_gap_
+        table.row(name, alone, seconds, seconds / alone, *gaps, len(marks), counts["trips"], counts["waited"], *traffic)
+    if len(y) <= 100_000:  # beyond that it takes minutes
+        print(f"The outside check finds a gap of {kkt_gap(model, X, y):.3g}")
+
+
 def _kernel_fits(options, spread):
-    columns = "Local, s", "Cluster, s", "Ratio", "Local gap", "Its gap", "Outside gap", "Rounds", "Trips"
-    table = Table("SVC(C=1, gamma=0.1)", "Workload", *columns, "Waiting, s", "kB out/round", "kB in/round")
+    columns = "Local, s", "Cluster, s", "Ratio", "Local gap", "Its gap", "Rounds", "Trips", "Waiting, s"
+    table = Table("SVC(C=1, gamma=0.1)", "Workload", *columns, "kB out/round", "kB in/round")
     X, y = shell(20_000)
     for rows in (X, spread(X)):
         SVC(gamma=0.1).fit(rows, y)
     for count in (100_000, 400_000):
-        if not re.search(options.only, name := f"shell, {count:,}"):
-            continue
-        X, y = shell(count)
-        local, model, lazy = SVC(gamma=0.1, n_jobs=WORKERS), SVC(gamma=0.1), spread(X)
-        alone = timed(lambda: local.fit(X, y), most=1)[0]  # noqa: B023
-        seconds, counts, marks = _metered(lambda: model.fit(lazy, y))  # noqa: B023
-        traffic = [(marks[-1][way] - marks[0][way]) / (len(marks) - 1) / 1e3 for way in ("sent", "received")]
-        outside = kkt_gap(model, X, y) if count <= 100_000 else None  # it takes minutes beyond that
-        gaps = local.kkt_gap_, model.kkt_gap_, outside
-        table.row(name, alone, seconds, seconds / alone, *gaps, len(marks), counts["trips"], counts["waited"], *traffic)
+        if re.search(options.only, name := f"shell, {count:,}"):
+            X, y = shell(count)
+            _kernel_fit(table, name, X, y, spread(X))
 
 
 def _linear_fit(spread):
@@ -81,8 +87,12 @@ def run(options):
         return da.concatenate([da.from_delayed(f, p.shape, p.dtype) for f, p in zip(futures, pieces, strict=True)])
 
     with Client(n_workers=WORKERS, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
-        with Crew(client, [dask.delayed(np.zeros)((WORKERS, 1))], np.array([WORKERS]), 1, None) as crew:
-            print(f"An empty round trip takes {timed(lambda: crew.ask_all(_idle), most=300)[0] * 1e3:.2f} ms")
+        table = Table("An empty round trip", "Route", "Workers", "Time, ms")
+        for client.direct_to_workers, route in ((True, "direct"), (None, "through the scheduler")):
+            for count in (1, WORKERS):
+                with Crew(client, [dask.delayed(np.zeros)((count, 1))], np.array([count]), 1, None) as crew:
+                    crew.ask_all(_idle)
+                    table.row(route, count, timed(lambda: crew.ask_all(_idle), most=300)[0] * 1e3)
         _kernel_fits(options, spread)
         if re.search(options.only, "tall"):
             _linear_fit(spread)

@@ -92,6 +92,13 @@ def test_workers_whose_rows_are_far_apart(client):
     assert kkt_gap(model, X, y) <= 1e-3
 
 
+def test_a_pair_of_classes_that_one_worker_has_none_of(client):
+    X, y = blobs(4800, classes=2, features=3)
+    y[2400:] = 2
+    X[2400:] += 4
+    assert kkt_gap(SVC().fit(spread(X), y), X, y) <= 1e-3
+
+
 def test_frames_weights_classes_and_probabilities(client, tmp_path):
     X, y = blobs(5400, classes=3, features=3)
     y[:40], weights = 3, np.arange(len(y)) % 7 / 2

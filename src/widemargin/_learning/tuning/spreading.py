@@ -59,8 +59,8 @@ class SpreadValidation(Validation):
         device: str,
     ) -> None:
         super().__init__(data, judge, calibrated, tol, settings, monitor, team, "cpu")
-        self._options = {"judge": judge, "calibrated": calibrated, "tol": tol, "settings": settings, "device": device}
-        self._options["monitor"] = Monitor(monitor.max_iter)
+        self._options: dict[str, Any] = {"judge": judge, "calibrated": calibrated, "tol": tol, "settings": settings}
+        self._options |= {"monitor": Monitor(monitor.max_iter), "device": device}
 
     def grid(self, lines: list[Line], Cs: list[float], report: Callable[[list[Point]], None]) -> None:
         due = (line for line in lines if not self.monitor.expired)  # joblib draws from this as workers come free

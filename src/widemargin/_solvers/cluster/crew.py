@@ -120,6 +120,7 @@ class Crew:
             seats.append(client.submit(Seat, *arguments, actor=True, workers=[worker], pure=False))
             self._futures.append(seats[-1])
         self._actors = [self._await(seat) for seat in seats]
+        self._futures = seats  # they have their own copies of the rows
 
     def _await(self, future: Any) -> Any:
         while True:
