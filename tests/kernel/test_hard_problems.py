@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.optimality import kkt_gap
 from tests.kernel.truth import blobs, coefficients, data_for, dense, gram, optimal_coefficients, scores, wave
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 
 ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 each_form = pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -164,6 +165,51 @@ def test_asymmetric_kernels_are_refused():
         SVC(kernel="precomputed").fit(K, y)
     with pytest.raises(ValueError, match="not symmetric"):
         SVC(kernel=lambda A, B: K[np.ix_(A, B)]).fit(list(range(30)), y)
+
+
+@pytest.mark.parametrize("form", ["precomputed", "callable"])
+def test_slight_asymmetry_is_rounding_that_a_large_c_magnifies(form):
+    X, y = blobs(400, gap=1.0)
+    K = gram(X, X) * (1 + 1e-6 * np.random.RandomState(0).randn(400, 400))
+    data, kernel = (K, form) if form == "precomputed" else (np.arange(400), lambda A, B: K[np.ix_(A, B)])
+    assert_allclose(
+        SVC(kernel=kernel).fit(data, y).decision_function(data),
+        SVC(gamma=0.5).fit(X, y).decision_function(X),
+        atol=5e-3,
+    )
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        SVC(kernel=kernel, C=1e4).fit(data, y)
+
+
+def test_rows_a_long_way_apart_are_exact_if_dense_and_warn_if_too_sparse_for_that():
+    X, y = blobs(600, gap=1.0)
+    halves = np.arange(600) // 300
+    far = np.c_[X, 1e15 * halves]
+    model, K = SVC(gamma=1.0, C=100, tol=1e-6), gram(far, far, gamma=1.0)
+    expected = clone(model).set_params(kernel="precomputed").fit(K, y).decision_function(K)
+    assert_allclose(model.fit(far, y).decision_function(far), expected, atol=1e-4)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        SVC(gamma=1.0, C=1000).fit(sp.hstack([np.c_[X, 1.5e5 * halves], sp.csr_array((600, 20_000))]), y)
+
+
+@pytest.mark.parametrize(("kernel", "rows"), [("linear", 100), ("rbf", 100), ("rbf", 3500)])
+@pytest.mark.parametrize("levels", [1, 2, 3])
+def test_nu_on_discrete_rows_that_overlap(kernel, rows, levels):
+    random = np.random.default_rng(3)
+    X, y = random.integers(0, levels, (rows, 2)), np.arange(rows) % 2
+    with (
+        pytest.warns(ConvergenceWarning, match="no margin")
+        if levels > 1
+        else pytest.raises(ValueError, match="overlap")
+    ):
+        NuSVC(kernel=kernel, nu=0.3).fit(X, y)
+
+
+def test_features_too_small_for_float64_are_refused():
+    X, y = blobs()
+    for model in (SVC(), SVCCV()):
+        with pytest.raises(ValueError, match=r"[Ss]cale the features"):
+            model.fit(X * 1e-160, y)
 
 
 def test_an_infeasible_nu_names_the_largest_feasible():

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.optimality import kkt_gap
 from tests.kernel.truth import blobs, data_for, gram, scores
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVCCV, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, PegasosClassifier
 
 ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 X, y = blobs()
@@ -150,8 +150,10 @@ def test_bad_input_names_its_cause(model, data, message):
         model.predict(X)
 
 
-def test_a_failed_fit_keeps_the_last_model():
-    model = SVC().fit(X, y)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("estimator", [SVC, SVCCV, LinearSVC, PegasosClassifier])
+def test_a_failed_fit_keeps_the_last_model(estimator):
+    model = estimator().fit(X, y)
     expected = model.decision_function(X)
     with pytest.raises(ValueError, match="1 class"):
         model.fit(np.ones((5, 7)), np.ones(5))
@@ -165,10 +167,10 @@ def test_a_failed_fit_keeps_the_last_model():
 @pytest.mark.parametrize("limit", [{"max_iter": 15}, {"max_time": 1e-9}])
 def test_limits_return_the_model_so_far_with_its_true_gap(estimator, rows, limit):
     X, y = data_for(estimator, rows)
-    with pytest.warns(ConvergenceWarning, match=f"KKT gap of .*terminated early .{next(iter(limit))}"):
+    with pytest.warns(ConvergenceWarning, match=f"KKT gap of .*terminated early .{next(iter(limit))}") as caught:
         model = estimator(**limit).fit(X, y)
     assert np.max(model.n_iter_) == limit.get("max_iter", 0)
-    assert model.fit_status_ == 1
+    assert (model.fit_status_, caught[0].filename) == (1, __file__)
     if estimator is not NuSVR:  # until it converges, its two variables a row cannot be told from dual_coef_
         assert model.kkt_gap_ == pytest.approx(kkt_gap(model, X, y), rel=1e-6)
     assert np.isfinite(scores(model, X)).all()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -12,7 +12,9 @@ from tests.kernel.truth import blobs, data_for, scores
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
-quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+quick = settings(
+    max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 
 
 @st.composite

@@ -4,8 +4,16 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine, make_circles
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit, cross_val_score
+from sklearn.metrics import log_loss, r2_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -77,10 +85,17 @@ def test_splitters_groups_and_weights(cv):
 
 
 @pytest.mark.parametrize(
-    "scoring", ["roc_auc", "f1_macro", lambda model, X, y: -np.abs(model.decision_function(X + 1)).mean()]
+    "scoring",
+    ["roc_auc", "f1_macro", lambda model, X, y: -np.abs(model.decision_function(X + 1)).mean() / len(model.n_support_)],
 )
 def test_any_scorer(scoring):
     _same_as_grid_search(*blobs(150, gap=1.0), search={"scoring": scoring}, atol=1e-5)
+
+
+def test_equal_scores_go_to_the_first_kernel_whichever_thread_finishes_first():
+    X, y = blobs(300, gap=8)
+    for kernels in [["rbf", "linear"], ["linear", "rbf"]] * 5:
+        assert SVCCV(Cs=[1], gammas=[0.1], kernels=kernels, n_jobs=2).fit(X, y).best_params_["kernel"] == kernels[0]
 
 
 def test_support_vector_counts():
@@ -133,6 +148,15 @@ def test_the_default_search_widens_to_a_far_gamma_at_any_scale(scale):
 def test_the_default_regression_search_follows_the_targets_scale(scale):
     (X, y), (X_test, y_test) = wave(400), wave(400, seed=1)
     assert SVRCV().fit(X, y * scale).score(X_test, y_test * scale) > 0.95
+
+
+def test_leave_one_out_regression_is_scored_by_the_pooled_r2():
+    X = np.linspace(-3, 3, 30)[:, None]
+    y = np.sin(2 * X[:, 0])
+    search = SVRCV(cv=LeaveOneOut()).fit(X, y)
+    pooled = r2_score(y, cross_val_predict(SVR(tol=1e-6, **search.best_params_), X, y, cv=LeaveOneOut()))
+    assert search.best_score_ == pytest.approx(pooled, abs=0.005)
+    assert pooled > 0.9
 
 
 def test_pinned_parameters_stay_pinned():

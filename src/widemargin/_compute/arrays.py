@@ -29,6 +29,20 @@ def aligned(count: int, dtype: DTypeLike) -> Array:
     return raw[skip : skip + size].view(dtype)
 
 
+def sample_rows(count: int, size: int) -> Ints:
+    """``size`` of ``count`` rows, or all of them, in order. The same arguments give the same rows."""
+    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))
+
+
+def distinct(rows: Ints, order: Ints) -> tuple[Ints, Ints]:
+    """The distinct ``rows`` in the given order of all rows, and the place of each of ``rows`` among them."""
+    places = np.zeros(len(order), np.int64)
+    places[rows] = 1
+    found = order[places[order] > 0]
+    places[found] = np.arange(len(found))
+    return found, places[rows]
+
+
 def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 

@@ -1,4 +1,4 @@
-"""Dense arrays as CSR, several times sooner than SciPy makes it."""
+"""Matrix operations for which NumPy's or SciPy's own would be too slow here."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,6 +28,7 @@ def _list_non_zeros(X: Floats, start: int, stop: int, starts: Ints, features: In
 
 
 def compress(X: Floats, team: Team) -> Matrix:
+    """A dense array as CSR."""
     X = frozen(X)
     count, width = X.shape
     starts = np.zeros(count + 1, np.int64)
@@ -36,3 +37,12 @@ def compress(X: Floats, team: Team) -> Matrix:
     features, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], X.dtype)
     team.split(lambda start, stop: _list_non_zeros(X, start, stop, starts, features, values), count, width)
     return sp.csr_array((values, features, starts.astype(np.int32) if starts[-1] < 2**31 else starts), shape=X.shape)
+
+
+@jit(reorder=True)
+def product(a: Floats, b: Floats) -> float:
+    """a.b, over a's length, without the BLAS, whose threads would spin against ours."""
+    total = 0.0
+    for at in range(len(a)):
+        total += a[at] * b[at]
+    return total

@@ -7,8 +7,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
@@ -55,6 +54,34 @@ def allowed_threads() -> int:
     return min(limits)
 
 
+def _join(helpers: list[Future[None]]) -> None:
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+class _SerialBlas:
+    """A context that keeps the BLAS to one thread. The limit is process-wide, so the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _libraries().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
 class Team:
     """The threads of one fit or prediction.
 
@@ -80,10 +107,6 @@ class Team:
         """The team for one of ``parts`` jobs that run side by side."""
         return self.of(max(1, self.size // parts))
 
-    def blas(self) -> AbstractContextManager[Any]:
-        """A context in which the BLAS keeps to this team's size."""
-        return _libraries().limit(limits=self.size, user_api="blas")
-
     def check(self) -> None:
         if self._failures:
             raise CancelledError
@@ -104,15 +127,15 @@ class Team:
             except BaseException as failure:
                 self._failures.append(failure)
 
+        helpers: list[Future[None]] = []
         try:
-            count = min(self.size, len(items)) - 1 if len(items) > 1 else 0
-            helpers = [_pool().submit(work) for _ in range(count)]
+            for _ in range(min(self.size, len(items)) - 1 if len(items) > 1 else 0):
+                helpers.append(_pool().submit(work))
             work()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            _join(helpers)
         except BaseException as failure:
             self._failures.append(failure)
+            _join(helpers)  # they may be writing to memory that the caller is about to use again
         if self._failures:
             raise self._failures[0]
         return results

@@ -1,5 +1,8 @@
 """How estimators start a solver's monitor, and tell the user how the solver ended."""
 
+import itertools
+import sys
+import traceback
 import warnings
 from typing import Any
 
@@ -13,11 +16,17 @@ def monitor_for(estimator: Any) -> Monitor:
     return Monitor(estimator.max_iter, estimator.max_time, bool(estimator.verbose), type(estimator).__name__)
 
 
-def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: str, depth: int = 1) -> None:
-    """Give the cause, the gap reached and the cure. ``measure`` names the gap, such as "KKT gap".
+def _users_level() -> int:
+    """The ``stacklevel``, for this function's caller, of the first frame outside the package."""
+    inside = (
+        frame.f_globals.get("__name__", "").startswith("widemargin.")
+        for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    return 1 + sum(itertools.takewhile(bool, inside))
 
-    ``depth`` counts our calls between the user and this one.
-    """
+
+def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: str) -> None:
+    """Give the cause, the gap reached and the cure. ``measure`` names the gap, such as "KKT gap"."""
     if status is Status.CONVERGED:
         return
     if status is Status.PRECISION:
@@ -37,4 +46,4 @@ def warn_unless_converged(estimator: Any, status: Status, gap: float, measure: s
             f"with StandardScaler or MinMaxScaler. A larger {limit} lets it finish."
         )
     reached = f"{type(estimator).__name__} stopped at a {measure} of {gap:.3g} (tol={estimator.tol:g})"
-    warnings.warn(f"{reached}: {cause}", ConvergenceWarning, stacklevel=2 + depth)
+    warnings.warn(f"{reached}: {cause}", ConvergenceWarning, stacklevel=_users_level())

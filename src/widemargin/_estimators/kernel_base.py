@@ -12,17 +12,19 @@ from sklearn.utils import Tags
 
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
 from widemargin._compute.threads import Team
+from widemargin._estimators.conventions import fill_docstring, undone_on_failure
 from widemargin._estimators.convergence import monitor_for
 from widemargin._estimators.distributed import is_dask, training_rows
 from widemargin._estimators.parameters import check_parameters
-from widemargin._estimators.validation import check_fitted, check_rows
+from widemargin._estimators.validation import check_fitted, check_rows, check_weights
 from widemargin._kernels.formula import Kernel
 from widemargin._kernels.supplied import count_objects
+from widemargin._kernels.twins import fingerprint
 from widemargin._learning.formulations import Formulation
 from widemargin._learning.kernel_model import AnyKernel, KernelModel, assemble, operator_for, scale_gamma
-from widemargin._learning.tasks import Tasks
+from widemargin._learning.tasks import OnAllRows, Tasks
 from widemargin._learning.training import Job, Trained, train
-from widemargin._learning.warm_start import Gradients, WarmStart, fingerprint
+from widemargin._learning.warm_start import Gradients, WarmStart
 from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Status
@@ -81,8 +83,7 @@ class KernelEstimator(BaseEstimator, abc.ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{parameters}", _PARAMETERS).replace("{attributes}", _ATTRIBUTES)
+        fill_docstring(cls, parameters=_PARAMETERS, attributes=_ATTRIBUTES)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -153,7 +154,7 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         team, formulation = Team(self.n_jobs), self._formulation()
         kernel = self._resolve_kernel(X, rows, sample_weights, team)
         operator = operator_for(X, kernel, rows, formulation.balanced, team, self.device)
-        settings = Settings(self.cache_size * 2**20, bool(self.shrinking))
+        settings = Settings(float(self.cache_size) * 2**20, bool(self.shrinking))
         # The gradients of small tasks, and of a linear kernel, are computed again sooner than they are kept.
         remember = (
             isinstance(kernel, Kernel)
@@ -231,16 +232,18 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         return w
 
 
-@contextlib.contextmanager
-def undone_on_failure(estimator: object) -> Iterator[None]:
-    """A fit that fails or is interrupted leaves the estimator as it was."""
-    before = vars(estimator).copy()
-    try:
-        yield
-    except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(before)
-        raise
+class SingleScore(KernelEstimator):
+    """An estimator that is one problem on all its rows."""
+
+    def _fit(self, X: Any, targets: Floats, sample_weight: Any) -> None:
+        weights = check_weights(sample_weight, len(targets))
+        rows = present_rows(weights)
+        kept = slice(None) if rows is None else rows
+        self.n_iter_ = int(self._train(X, rows, OnAllRows(targets[kept]), weights, weights[kept]).steps[0])
+
+    @property
+    def n_support_(self) -> Ints:
+        return np.array([len(self.support_)], np.int32)
 
 
 def present_rows(weights: Floats) -> Ints | None:

@@ -6,28 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats
 from widemargin._estimators.convergence import warn_unless_converged
 from widemargin._estimators.distributed import by_partition
-from widemargin._estimators.kernel_base import KernelEstimator, present_rows
+from widemargin._estimators.kernel_base import SingleScore
 from widemargin._estimators.parameters import POSITIVE, check_parameters, keep_parameters
-from widemargin._estimators.validation import check_targets, check_weights
+from widemargin._estimators.validation import check_targets
 from widemargin._learning.formulations import Formulation, NuRegression, Regression
-from widemargin._learning.tasks import OnAllRows
-
-
-class SingleScore(KernelEstimator):
-    """An estimator that is one problem on all its rows."""
-
-    def _fit(self, X: Any, targets: Floats, sample_weight: Any) -> None:
-        weights = check_weights(sample_weight, len(targets))
-        rows = present_rows(weights)
-        kept = slice(None) if rows is None else rows
-        self.n_iter_ = int(self._train(X, rows, OnAllRows(targets[kept]), weights, weights[kept]).steps[0])
-
-    @property
-    def n_support_(self) -> Ints:
-        return np.array([len(self.support_)], np.int32)
 
 
 class KernelRegressor(RegressorMixin, SingleScore):

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from widemargin._compute.arrays import Floats, Matrix
 from widemargin._compute.threads import Team
+from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
 from widemargin._estimators.distributed import is_dask, training_rows
 from widemargin._estimators.linear_base import LinearClassifier, LinearModel, LinearRegressor, check_size
@@ -176,6 +177,7 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse rows. A weight of 2 equals two copies of a row, and 0 equals none."""
         check_parameters(self, **_CLASSIFIER_RULES)
@@ -210,7 +212,7 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
                 fit = training.one_vs_rest(labels, weights, class_weights, squared, l1)
         self.classes_ = classes
         self._keep(fit, fit.coef)
-        warn_unless_converged(self, fit.status, fit.gap, _GAP, depth=2)
+        warn_unless_converged(self, fit.status, fit.gap, _GAP)
         return self
 
     def sparsify(self) -> Self:
@@ -295,6 +297,7 @@ class LinearSVR(LinearRegressor, _ExactLinearModel):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse rows. A weight of 2 equals two copies of a row, and 0 equals none."""
         check_parameters(self, **_REGRESSOR_RULES)
@@ -311,5 +314,5 @@ class LinearSVR(LinearRegressor, _ExactLinearModel):
             squared = self.loss == "squared_epsilon_insensitive"
             fit = self._training(X, monitor, True).regress(targets, costs, float(self.epsilon), squared)
         self._keep(fit, fit.coef[0])
-        warn_unless_converged(self, fit.status, fit.gap, _GAP, depth=2)
+        warn_unless_converged(self, fit.status, fit.gap, _GAP)
         return self

@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._estimators.convergence import warn_unless_converged
 from widemargin._estimators.distributed import by_partition
-from widemargin._estimators.kernel_regressors import SingleScore
+from widemargin._estimators.kernel_base import SingleScore
 from widemargin._estimators.parameters import keep_parameters
 from widemargin._learning.formulations import Formulation, OneClass
 

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from widemargin._compute.arrays import Floats, Matrix
 from widemargin._compute.threads import Team
+from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
 from widemargin._estimators.linear_base import LinearClassifier, LinearModel, LinearRegressor, check_size
 from widemargin._estimators.parameters import FLAG, NONE, POSITIVE, check_parameters, number
@@ -174,6 +175,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
         check_fitted(self, "_stream")
         return self._stream.coef
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget what was learned, then pass over these rows until ``tol`` is met."""
         X = self._check_rows(X, fitting=True)
@@ -186,6 +188,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
         warn_unless_converged(self, *ending, _CHANGE)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one step on each row, in order. The first call must list all the ``classes`` of the stream."""
         first = "_stream" not in vars(self)
@@ -276,6 +279,7 @@ class PegasosRegressor(LinearRegressor, _Pegasos):
         check_fitted(self, "_stream")
         return self._stream.coef[0]
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget what was learned, then pass over these rows until ``tol`` is met."""
         X = self._check_rows(X, fitting=True)
@@ -283,6 +287,7 @@ class PegasosRegressor(LinearRegressor, _Pegasos):
         warn_unless_converged(self, *self._fit(X, 1, lambda _: problem), _CHANGE)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one step on each row, in order."""
         X = self._check_rows(X, fitting="_stream" not in vars(self))

@@ -15,7 +15,8 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
 from widemargin._compute.threads import Team
-from widemargin._estimators.kernel_base import present_rows, undone_on_failure
+from widemargin._estimators.conventions import fill_docstring, undone_on_failure
+from widemargin._estimators.kernel_base import present_rows
 from widemargin._estimators.kernel_classifiers import SVC
 from widemargin._estimators.kernel_regressors import SVR
 from widemargin._estimators.parameters import (
@@ -110,8 +111,7 @@ class Tuner(BaseEstimator, abc.ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{parameters}", _PARAMETERS).replace("{attributes}", _ATTRIBUTES)
+        fill_docstring(cls, parameters=_PARAMETERS, attributes=_ATTRIBUTES)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -185,9 +185,10 @@ class Tuner(BaseEstimator, abc.ABC):
 
         # The expert's tolerances follow the target's scale, as its C and epsilon do.
         scale = 1.0 if data.classes else float(data.y.std()) or 1.0
-        tol = self.tol * (max(1, _GRID_SLACK * min(1, scale)) if space.is_grid else _EXPERT_SLACK * scale)
+        slack = _GRID_SLACK if len(data.y) >= 1000 else 1  # among few rows, one close call moves a score
+        tol = self.tol * (max(1, slack * min(1, scale)) if space.is_grid else _EXPERT_SLACK * scale)
         refit_tol = self.tol * (1 if space.is_grid else min(1, scale))
-        settings, judge = Settings(self.cache_size * 2**20, bool(self.shrinking)), self._judge(y, weighted)
+        settings, judge = Settings(float(self.cache_size) * 2**20, bool(self.shrinking)), self._judge(y, weighted)
         calibrated, validation = bool(getattr(self, "probability", False)), validation_class()
         with Monitor(self.max_iter, self.max_time, bool(self.verbose), type(self).__name__) as monitor:
             search = Search(
@@ -223,6 +224,7 @@ class Tuner(BaseEstimator, abc.ABC):
             estimator._model, estimator.n_features_in_ = model, data.X.shape[1]
             if data.classes:
                 estimator.classes_, estimator._pairwise = self.classes_, data.one_vs_one
+                estimator.n_support_ = np.bincount(data.y[model.support], minlength=data.classes).astype(np.int32)
                 estimator.probability, estimator._sigmoids = bool(sigmoids.size), sigmoids
             uneven = weighted or np.ptp(data.weights) > 0
             weights = {"sample_weight": data.weights[test]} if uneven and _takes_weights(scorer) else {}

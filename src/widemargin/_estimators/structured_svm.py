@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_random_state
 
 from widemargin._compute.arrays import Array, Floats, frozen
 from widemargin._compute.threads import Team
+from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
 from widemargin._estimators.parameters import POSITIVE, Rule, check_parameters
 from widemargin._estimators.validation import check_fitted, check_rows, check_weights
@@ -101,6 +102,7 @@ class StructuredSVM(BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from inputs ``X`` and their true outputs ``y``. A weight multiplies an example's slack."""
         check_parameters(self, structure=_STRUCTURE, C=POSITIVE)
@@ -124,7 +126,7 @@ class StructuredSVM(BaseEstimator):
                 f"The structure's {training.miss.method} missed the best output of example {training.miss.number}. "
                 "Check that decode maximises w @ joint_features, and loss_augmented_decode that plus the loss. "
                 "Unless both are exact, predictions may be poor, and objective_ and duality_gap_ too low.",
-                stacklevel=2,
+                stacklevel=3,
             )
         warn_unless_converged(self, solution.status, solution.gap, "relative duality gap")
         return self

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from widemargin._compute.arrays import Array, Ints
+from widemargin._learning.calibration import deal_rows
 
 
 def deal(y: Array, folds: int, stratified: bool, seed: int) -> Iterator[tuple[Ints, Ints]]:
@@ -12,10 +13,6 @@ def deal(y: Array, folds: int, stratified: bool, seed: int) -> Iterator[tuple[In
 
     Unlike scikit-learn's splitters, it takes classes of any size: a class of two rows is never held out whole.
     """
-    order = np.random.default_rng(seed).permutation(len(y))
-    if stratified:
-        order = order[y[order].argsort(kind="stable")]
-    places = np.empty(len(y), np.int64)
-    places[order] = np.arange(len(y)) % min(folds, len(y))
+    places = deal_rows(y if stratified else np.zeros(len(y)), min(folds, len(y)), seed)
     for fold in range(min(folds, len(y))):
         yield np.flatnonzero(places != fold), np.flatnonzero(places == fold)

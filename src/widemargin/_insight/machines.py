@@ -12,7 +12,7 @@ from widemargin._compute.arrays import Floats, Ints
 from widemargin._estimators.kernel_base import KernelEstimator
 from widemargin._insight.parts import dense
 from widemargin._kernels.supplied import count_objects, take_objects
-from widemargin._learning.tasks import pairs_of
+from widemargin._learning.tasks import pair_numbers, pairs_of
 
 
 class Machines:
@@ -32,10 +32,8 @@ class Machines:
         if self.pairwise:
             estimator.decision_function_shape = "ovo"
             self.pairs, others = pairs_of(count), np.arange(count - 1)
-            places = np.zeros((count, count), np.int64)
-            places[tuple(self.pairs.T)] = np.arange(len(self.pairs))
             self.rivals = others + (others >= own)
-            self.of, self.signs = (places + places.T)[own, self.rivals], np.where(own < self.rivals, 1.0, -1.0)
+            self.of, self.signs = pair_numbers(count)[own, self.rivals], np.where(own < self.rivals, 1.0, -1.0)
             self.names = [f"{self.classes[i]} against {self.classes[j]}" for i, j in self.pairs]
         elif count > 2:
             self.of = np.tile(own.T, (count, 1))

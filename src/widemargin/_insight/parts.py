@@ -161,13 +161,6 @@ def take_apart(model: Any) -> Parts:
     return Parts(model, tuple(steps), results, target)
 
 
-def sample_of(count: int, most: int) -> Ints:
-    """All of ``count`` places, or ``most`` of them at random, in order. It is the same each time."""
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
-
-
 def some_rows(X: Any, most: int) -> Any:
     count = count_objects(X)
     return X if count <= most else take_objects(X, sample_of(count, most))

@@ -51,7 +51,9 @@ class ComputedKernel(Operator):
         if self.formula.link == POWER:
             growth = self.reach**2 * max(1, self.formula.degree)
         else:
-            growth = 1 + (4 * np.sqrt(squares) if isinstance(self.rows, DistantRows) else squares)
+            growth = 1 + (
+                4 * np.sqrt(squares) * (self.dtype == SINGLE) if isinstance(self.rows, DistantRows) else squares
+            )
         self.noise = np.sqrt(growth * (1 + math.sqrt(self.layout.terms) / 4))
         self.cost = self.layout.cost * self.dtype.itemsize / 4
 
@@ -65,10 +67,12 @@ class ComputedKernel(Operator):
                 )
             self.dtype = DOUBLE
             return
-        self.layout = DenseLayout(origin, X.shape[1], distant=True)
+        # Where most rows are distant, float64 takes the differences of the rows as given, and so loses nothing.
+        self.dtype = DOUBLE if np.median(squares) > _DISTANT else self.dtype
+        self.layout = DenseLayout(origin if self.dtype == SINGLE else None, X.shape[1], distant=True)
         self.rows = self.layout.rows(X, team)
-        if np.median(squares) > _DISTANT:
-            self.dtype = DOUBLE
+        scale = 2.0 ** math.floor(math.log2(self.formula.scale))
+        self.formula = self.formula._replace(scale=scale, curl=self.formula.curl * (self.formula.scale / scale) ** 2)
 
     @functools.cached_property
     def _twins(self) -> Ints | None:

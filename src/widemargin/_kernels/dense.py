@@ -72,7 +72,7 @@ def pack(
 
 
 def _register_tile(differences: bool) -> Any:
-    """An intrinsic that writes one register tile: ``base`` + ``offsets`` + u.v, or else -|u - v|^2 / 2.
+    """An intrinsic that writes one register tile: ``base`` + ``offsets`` + u.v, or else ``offsets`` x |u - v|^2.
 
     ``sizes`` is the number of features, and the row strides of ``lines``, ``base`` and ``tile``.
     """
@@ -93,11 +93,13 @@ def _register_tile(differences: bool) -> Any:
                 plus = depth.type(plus) if isinstance(plus, int) else plus
                 return out.pointer(*arrays[array], builder.add(builder.mul(index, depth.type(factor)), plus))
 
+            def own(r: int) -> Any:
+                return out.splat(builder.load(address("offsets", depth, 0, r)))
+
             def first(r: int, c: int) -> Any:
                 if differences:
                     return out.constant(0.0)
-                own = out.splat(builder.load(address("offsets", depth, 0, r)))
-                return builder.fadd(own, out.load(address("base", base_stride, r, c * vector.lanes)))
+                return builder.fadd(own(r), out.load(address("base", base_stride, r, c * vector.lanes)))
 
             sums = {cell: cgutils.alloca_once_value(builder, first(*cell)) for cell in cells}
             with cgutils.for_range(builder, depth) as loop:
@@ -110,7 +112,7 @@ def _register_tile(differences: bool) -> Any:
                         builder.store(out.fma(a, b, builder.load(sums[r, c])), sums[r, c])
             for r, c in cells:
                 value = builder.load(sums[r, c])
-                value = builder.fmul(value, out.constant(-0.5)) if differences else value
+                value = builder.fmul(value, own(r)) if differences else value
                 out.store(value, address("tile", stride, r, c * vector.lanes))
 
         return types.void(tile, lines, offsets, panel, base, types.UniTuple(types.intp, 4)), emit
@@ -127,7 +129,8 @@ def products(differences: bool) -> Any:
         depth, width, stride = len(rows.centre), PANEL_VECTORS * lanes(work.lines), work.tile.shape[1]
         if first == 0:  # the lines serve all later strips too
             for r in range(-(-len(index) // TILE_ROWS) * TILE_ROWS):
-                work.offsets[r] = _prepare(rows, index[min(r, len(index) - 1)], formula, work.lines, r * depth)
+                offset = _prepare(rows, index[min(r, len(index) - 1)], formula, work.lines, r * depth)
+                work.offsets[r] = formula.curl if differences else offset
         for c in range(0, count, width):
             for low in range(0, depth, band):
                 panel, features = columns.panels[(first + c) * depth + low * width :], min(band, depth - low)

@@ -11,7 +11,7 @@ from widemargin._compute.threads import Team
 from widemargin._kernels import tiles
 from widemargin._kernels.computed import ComputedKernel, Pack
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.layouts import origin_of
+from widemargin._kernels.layouts import DenseLayout, origin_of
 from widemargin._kernels.linear import shifted
 from widemargin._kernels.operator import DOUBLE, SINGLE
 from widemargin._kernels.supplied import blocks, count_objects
@@ -37,6 +37,7 @@ class ComputedExpansion:
     def __init__(self, kernel: Kernel, vectors: Matrix, sums: Sums, slack: float, team: Team) -> None:
         self._outputs = int(sums.outputs.max()) + 1
         self._kernel = ComputedKernel(vectors, kernel, team)
+        self.densifies = isinstance(self._kernel.layout, DenseLayout)
         count = vectors.shape[0]
         large = kernel.name == "rbf" and self._kernel.dtype == SINGLE and count * self._kernel.cost > 200
         if large:

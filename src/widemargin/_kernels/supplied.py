@@ -9,17 +9,24 @@ import scipy.sparse as sp
 from widemargin._compute.arrays import Floats, Ints, frozen
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import DOUBLE, Operator, Product, multiply_both_ways
+from widemargin._kernels.operator import DOUBLE, Operator, Product, epsilon, multiply_both_ways
 
 _ASYMMETRY = 1e-4  # relative; a matrix computed in float32 stays well within it
 _BLOCK_SIDE = 512  # small enough for a function that broadcasts rows x rows x features
 
 
-def _check_symmetric(forward: Floats, backward: Floats, what: str) -> None:
+def _asymmetry(forward: Floats, backward: Floats, what: str) -> float:
+    """The root mean square of the differences, which must be no more than rounding."""
     if np.abs(forward - backward).max() > _ASYMMETRY * np.abs(forward).max():
         raise ValueError(
             f"{what} is not symmetric, so it is not a kernel. If K[i, j] and K[j, i] should agree, use (K + K.T) / 2."
         )
+    return float(np.sqrt(np.mean((forward - backward) ** 2)))
+
+
+def _noise(reach: Floats, asymmetry: float) -> Floats:
+    """Asymmetry is rounding in the user's values, and no gap below its effect can be vouched for."""
+    return np.sqrt(reach**2 + asymmetry / epsilon(DOUBLE))
 
 
 @jit
@@ -39,24 +46,27 @@ def _add_rows(K: Floats, rows: Ints, columns: Ints, weights: Floats, out: Floats
 
 
 class StoredKernel(Operator):
-    """A symmetric matrix in memory."""
+    """A matrix in memory, symmetric but for rounding."""
 
     cost, dtype, definite = 0.7, DOUBLE, False
 
-    def __init__(self, K: Floats) -> None:
-        self._K = frozen(K)
-        self.reach = self.noise = np.sqrt(np.abs(K.diagonal(), dtype=np.float64))
-
-    def check_symmetric(self, team: Team) -> None:
-        """K v and v K differ for a random v unless K is symmetric, and both come from one pass in memory order."""
-        v = np.random.default_rng(0).standard_normal(len(self._K))
-        forward = np.zeros(len(v))
+    def __init__(self, K: Floats, team: Team) -> None:
+        self.reach = np.sqrt(np.abs(K.diagonal(), dtype=np.float64))
+        # K v and v K differ for a random v unless K is symmetric, and both come from one pass in memory order.
+        v, forward, K = np.random.default_rng(0).standard_normal(len(K)), np.zeros(len(K)), frozen(K)
 
         def some(start: int, stop: int) -> Floats:
-            multiply_both_ways(self._K[start:stop], v, v[start:stop], forward[start:stop], backward := np.zeros(len(v)))
+            multiply_both_ways(K[start:stop], v, v[start:stop], forward[start:stop], backward := np.zeros(len(v)))
             return backward
 
-        _check_symmetric(forward, np.sum(team.split(some, len(v), 0.3 * len(v)), axis=0), "The precomputed matrix")
+        backward = np.sum(team.split(some, len(v), 0.3 * len(v)), axis=0)
+        asymmetry = _asymmetry(forward, backward, "The precomputed matrix") / len(v) ** 0.5
+        if asymmetry > 1e-13 * self.reach.max() ** 2:  # more than this probe's own rounding
+            K = K + K.T
+            K /= 2
+        else:
+            asymmetry = 0.0
+        self._K, self.noise = frozen(np.ascontiguousarray(K)), _noise(self.reach, asymmetry)
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         team.split(lambda a, b: _pick(self._K, rows[a:b], columns, out[a:b], at), len(rows), len(columns))
@@ -107,13 +117,14 @@ class CallableKernel(Operator):
     def __init__(self, X: Any, function: Callable[..., Any]) -> None:
         self._X, self._function = X, function
         count = count_objects(X)
-        self.reach = self.noise = np.empty(count)
+        self.reach, asymmetry = np.empty(count), 0.0
         groups = -(-count // 96)
         for first in range(groups):  # each group is spread over the data, to sample the symmetry widely
             rows = np.arange(first, count, groups)
             ((_, _, values),) = blocks(function, X, rows, X, rows)
-            _check_symmetric(values, values.T, "The matrix that the kernel function returns")
+            asymmetry = max(asymmetry, _asymmetry(values, values.T, "The matrix that the kernel function returns"))
             self.reach[rows] = np.sqrt(np.abs(values.diagonal()))
+        self.noise = _noise(self.reach, asymmetry)
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         for down, across, values in blocks(self._function, self._X, rows, self._X, columns):

@@ -13,11 +13,17 @@ FOLDS = 5
 _LEAST_SLOPE = 1e-6
 
 
+def deal_rows(strata: Ints, folds: int, seed: int) -> Ints:
+    """A fold for each row, at random, with each stratum spread evenly."""
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    places = np.empty(len(strata), np.int64)
+    places[shuffled[strata[shuffled].argsort(kind="stable")]] = np.arange(len(strata)) % folds
+    return places
+
+
 def deal_folds(labels: Ints, seed: int) -> Ints:
-    """A fold for each row, stratified. A class with too few rows to spare any gets -1: it is never held out."""
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    folds = np.empty(len(labels), np.int64)
-    folds[shuffled[labels[shuffled].argsort(kind="stable")]] = np.arange(len(labels)) % FOLDS
+    """Calibration folds. A class with too few rows to spare any gets -1: it is never held out."""
+    folds = deal_rows(labels, FOLDS, seed)
     folds[np.bincount(labels)[labels] < FOLDS] = -1
     return folds
 

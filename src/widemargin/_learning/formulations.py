@@ -85,10 +85,9 @@ class NuClassification(Formulation):
         return np.where(margin > 0, margin, 1.0)
 
     def eased(self, problems: Array) -> Formulation:
-        nu = np.where(problems, 1.15 * self.nu + 0.01, self.nu)
-        if (nu > 1.2).any():
+        if (problems & (np.asarray(self.nu) >= 1)).any():
             raise ValueError(self.hopeless)
-        return NuClassification(nu)
+        return NuClassification(np.where(problems, 1.2 * self.nu + 0.04, self.nu))
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,8 @@ class NuRegression(Formulation):
     def pose(self, y: Floats, weights: Floats, starts: Ints, tol: float) -> Problem:
         bound = _scaled(self.C, weights)
         totals = self.nu / 2 * _sums(bound, starts) * [1.0, -1.0]
-        return Problem(y, bound * [0.0, -1.0], bound * [1.0, 0.0], totals, 0.0, Tolerance(tol))
+        # Where the tube has no width the two groups share one level, and their gaps can add up.
+        return Problem(y, bound * [0.0, -1.0], bound * [1.0, 0.0], totals, 0.0, Tolerance(tol / 2))
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,9 @@ def scale_gamma(X: Matrix, weights: Floats, team: Team) -> float:
     mean, spread = _pooled_moments(X, weights) if isinstance(X, Crew) else _moments(X, weights, team)
     if not math.isfinite(spread):
         raise ValueError(TOO_LARGE)
-    constant = spread <= X.shape[1] * (1e-14 * mean) ** 2 or spread < 1e-300
-    return 1.0 if constant else float(1 / spread)
+    if (spread or mean) and spread < 1e-290 and abs(mean) < 1e-130:
+        raise ValueError("X's values are too small for float64 to square. Scale the features (StandardScaler).")
+    return 1.0 if spread <= X.shape[1] * (1e-14 * mean) ** 2 else float(1 / spread)
 
 
 def _moments(X: Matrix, weights: Floats, team: Team) -> tuple[float, float]:
@@ -81,8 +82,7 @@ def operator_for(
     if device != "cpu" and (operator := _on_gpu(X, kernel, rows, team, device)):
         return operator
     if isinstance(kernel, str):
-        stored = StoredKernel(X)
-        stored.check_symmetric(team)
+        stored = StoredKernel(X, team)
         return stored if rows is None else Subset(stored, rows)
     if isinstance(X, Crew) and isinstance(kernel, Kernel):
         return ClusterKernel(X, kernel, rows, shift, team)
@@ -165,8 +165,8 @@ class KernelModel:
             return then(scores)
 
         builtin = not callable(self.kernel)
-        width = X.shape[1] if builtin and not sp.issparse(X) else 0
-        step = max(64, (1 << 21) // (2 * len(self.intercepts) + width // 2 + 32))
+        width = X.shape[1] if builtin and (not sp.issparse(X) or getattr(expansion, "densifies", False)) else 0
+        step = max(12, (1 << 21) // (2 * len(self.intercepts) + width // 2 + 32))
         if count <= step:
             return batch(X)
         cuts = range(0, count, step)

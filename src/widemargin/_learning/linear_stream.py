@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints, Matrix
+from widemargin._compute.matrices import product
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.pegasos import Pegasos, Stream
 from widemargin._solvers.linear.problem import Loss
 from widemargin._solvers.linear.ridge import overflow
-from widemargin._solvers.linear.rows import WORTH_THREADS, Rows, product
+from widemargin._solvers.linear.rows import WORTH_THREADS, Rows
 from widemargin._solvers.linear.shard import total_loss
 from widemargin._solvers.monitor import Monitor, Status
 

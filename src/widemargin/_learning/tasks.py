@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats, Ints, distinct
 from widemargin._kernels.tiles import Sums
 
 
@@ -45,15 +45,6 @@ class Tasks(abc.ABC):
         """The support vectors, and their coefficients in LIBSVM's layout."""
 
 
-def _support(rows: Ints, order: Ints) -> tuple[Ints, Ints]:
-    """The distinct ``rows`` in the given order, and the place of each of ``rows`` among them."""
-    places = np.zeros(len(order), np.int64)
-    places[rows] = 1
-    support = order[places[order] > 0]
-    places[support] = np.arange(len(support))
-    return support, places[rows]
-
-
 class OnAllRows(Tasks):
     """Regression or one class (``targets``), or each of the ``positive`` classes against the rest of ``labels``."""
 
@@ -74,7 +65,7 @@ class OnAllRows(Tasks):
 
     def arrange(self, terms: Terms) -> tuple[Ints, Sums]:
         order = np.arange(len(self._targets)) if self._positive is None else self._targets.argsort(kind="stable")
-        support, places = _support(terms.rows, order)
+        support, places = distinct(terms.rows, order)
         weights = np.zeros((len(self.sizes), len(support)))
         weights[terms.tasks, places] = terms.coefficients
         return support, Sums(weights, np.array([0, len(support)]), np.arange(len(weights))[None])
@@ -84,6 +75,13 @@ def pairs_of(count: int) -> Ints:
     """(0, 1), (0, 2), ..., (1, 2), ..."""
     classes = np.arange(count)
     return np.array((classes[:, None] < classes).nonzero()).T
+
+
+def pair_numbers(count: int) -> Ints:
+    """The symmetric table of each pair's place in ``pairs_of``."""
+    table, (first, second) = np.zeros((count, count), np.int64), pairs_of(count).T
+    table[first, second] = table[second, first] = np.arange(len(first))
+    return table
 
 
 class OneVsOne(Tasks):
@@ -116,7 +114,7 @@ class OneVsOne(Tasks):
 
     def arrange(self, terms: Terms) -> tuple[Ints, Sums]:
         count = len(self._counts)
-        support, places = _support(terms.rows, self._order)
+        support, places = distinct(terms.rows, self._order)
         first, second = self._pairs.T
         weights = np.zeros((count - 1, len(support)))
         weights[np.where(terms.coefficients > 0, second[terms.tasks] - 1, first[terms.tasks]), places] = (

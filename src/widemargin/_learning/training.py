@@ -160,11 +160,12 @@ class _Runner:
             start = None if job.warm is None else job.warm.start(stack, problem)
             solved = self._solve(stack, problem, gram, settings, team, start)
             units = formulation.unit(solved.levels)
-            if not solved.statuses.any():
+            if not solved.statuses.any() and solved.targets.all():
                 break
             if (solved.statuses == Status.UNBOUNDED).any():
-                raise ValueError(formulation.hopeless or TOO_LARGE)
-            lost = (solved.statuses == Status.PRECISION) & ~((solved.gaps < 0.1 * units) & (solved.targets > 0))
+                raise ValueError(formulation.hopeless if formulation.price == np.inf else TOO_LARGE)
+            lost = (solved.statuses == Status.PRECISION) & ~(solved.gaps < 0.1 * units)
+            lost |= (solved.statuses <= Status.PRECISION) & (solved.targets == 0)
             if not lost.any() or (eased := formulation.eased(lost)) is None:
                 break
             formulation = eased

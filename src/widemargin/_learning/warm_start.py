@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Matrix
+from widemargin._compute.arrays import Floats, Ints
 from widemargin._kernels.expansions import weight_matrix
 from widemargin._learning.kernel_model import KernelModel
 from widemargin._learning.tasks import Stack
@@ -29,14 +29,6 @@ def task_keys(tasks: Ints, rows: Ints) -> Ints:
     return tasks.astype(np.int64) << 32 | rows
 
 
-def fingerprint(X: Matrix) -> Floats:
-    """A number for each row, which changes if the row does."""
-    v = np.random.default_rng(0).standard_normal(min(X.shape[1], 1 << 16))
-    if isinstance(X, np.ndarray):
-        return np.einsum("ij,j->i", X, np.resize(v, X.shape[1]))
-    return np.bincount(np.arange(X.shape[0]).repeat(np.diff(X.indptr)), X.data * v[X.indices % len(v)], X.shape[0])
-
-
 @dataclass(frozen=True)
 class Gradients:
     """K c for each row of each task, and a bound on its rounding. They spare a later fit one pass over the data."""
@@ -44,17 +36,17 @@ class Gradients:
     keys: Ints  # sorted
     sums: Floats
     doubt: Floats
-    fingerprint: Floats
+    fingerprint: Ints
 
     @classmethod
-    def of(cls, table: Floats, rows: Ints | None, fingerprint: Floats) -> "Gradients":
+    def of(cls, table: Floats, rows: Ints | None, fingerprint: Ints) -> "Gradients":
         """From ``Trained.gradients``. ``rows`` maps that fit's rows to X's."""
         places = table[:, 1].astype(np.int64)
         keys = task_keys(table[:, 0], places if rows is None else rows[places])
         order = keys.argsort(kind="stable")
         return cls(keys[order], table[order, 2], table[order, 3], fingerprint)
 
-    def hold_for(self, fingerprint: Floats) -> bool:
+    def hold_for(self, fingerprint: Ints) -> bool:
         """Whether the rows that they were computed on are still the first rows."""
         return np.array_equal(self.fingerprint, fingerprint[: len(self.fingerprint)])
 

@@ -12,20 +12,13 @@ from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._estimators.validation import MOST_CLASSES
 from widemargin._files.libsvm import data
 from widemargin._files.streams import FilePath, open_text, replacing
-from widemargin._learning.tasks import pairs_of
+from widemargin._learning.tasks import pair_numbers, pairs_of
 
 TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 KERNELS = {"linear": "linear", "polynomial": "poly", "rbf": "rbf", "sigmoid": "sigmoid", "precomputed": "precomputed"}
 _PARAMETERS = {"polynomial": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
 _KEYS = {"svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label", "nr_sv"}
 _KEYS |= {"probA", "probB", "prob_density_marks"}
-
-
-def pair_numbers(classes: int) -> Ints:
-    """The symmetric table of each pair's place in the order (0, 1), (0, 2), ..., (1, 2), ..."""
-    table, (first, second) = np.zeros((classes, classes), np.int64), pairs_of(classes).T
-    table[first, second] = table[second, first] = np.arange(len(first))
-    return table
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import StandardScaler
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats, Ints, sample_rows
 from widemargin._insight.diagnosis.anatomy import Anatomy
 from widemargin._insight.machines import Machines
-from widemargin._insight.parts import sample_of
 from widemargin._kernels.supplied import take_objects
 from widemargin._learning.calibration import FOLDS, deal_folds
 
@@ -57,7 +56,7 @@ class Trials:
         )
         self.weighted = np.flatnonzero(weights)
         most = max(500, min(_ROWS, math.isqrt(int(_WORK / max(entries, 1)))))
-        self.rows = self.weighted[sample_of(len(self.weighted), most)]
+        self.rows = self.weighted[sample_rows(len(self.weighted), most)]
         self.whole = len(self.rows) == len(self.weighted)
         self.folds = deal_folds(anatomy.labels[self.rows], 0)
         self._shares = weights[self.rows] / weights[self.rows].mean()
@@ -88,7 +87,7 @@ class Trials:
             size = 8 * size if 16 * size < count else count
             groups = math.ceil(FOLDS * len(self.rows) / size)
             folds = np.where(self.folds < 0, -1, np.arange(len(self.rows)) % groups)
-            own = self._run(self._estimator({"max_iter": -1}), self.weighted[sample_of(count, size)], folds, False)
+            own = self._run(self._estimator({"max_iter": -1}), self.weighted[sample_rows(count, size)], folds, False)
         return self.seen
 
     def rival(self, scaled: bool = False, **changes: Any) -> Outcome | None:

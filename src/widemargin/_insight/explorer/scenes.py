@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats, Ints, sample_rows
 from widemargin._files.tables import target as targets
 from widemargin._files.tables.table import Table, listed
-from widemargin._insight.parts import sample_of
 from widemargin._insight.points import read_points
 from widemargin._insight.wording import clipped
 
@@ -90,7 +89,7 @@ def from_table(
     regression = not classes and targets.choose_task(table, target) == targets.REGRESSION
     y, pair = (targets.read_quantities(table, target), []) if regression else _two_classes(table, target, classes, tell)
     rows = np.flatnonzero(np.isfinite(X).all(axis=1) & (np.isfinite(y) if regression else y >= 0))
-    rows, width = rows[sample_of(len(rows), MOST_POINTS // 2)], 1 if regression else 2
+    rows, width = rows[sample_rows(len(rows), MOST_POINTS // 2)], 1 if regression else 2
     if len(rows) < 2:
         raise ValueError(f"{table.source} has fewer than two rows with a {target!r} and all of {listed(names)}.")
     tell(f"Showing {target!r} for {len(rows):,} of {len(table):,} rows, from {listed(names)}.")

@@ -8,12 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats, Ints, sample_rows
 from widemargin._files.tables.target import REGRESSION
 from widemargin._insight.diagnosis.anatomy import ROLES, Anatomy
 from widemargin._insight.machines import Machines
 from widemargin._insight.palette import ALARM, INK, MUTED, colour_of
-from widemargin._insight.parts import sample_of
 from widemargin._insight.plots.plane import own_axes, principal_plane
 from widemargin._insight.plots.style import MOST_IN_LEGEND, add_legend, label_axes
 
@@ -55,7 +54,7 @@ def _leads(machines: Machines, scores: Floats) -> list[tuple[Floats, Floats]]:
 
 
 def boundary(anatomy: Anatomy, ax: Axes) -> Axes:
-    machines, rows = anatomy.machines, sample_of(anatomy.count, MOST_POINTS)
+    machines, rows = anatomy.machines, sample_rows(anatomy.count, MOST_POINTS)
     if anatomy.task == REGRESSION:
         raise ValueError("A regression has no boundary. Use plot.tube.")
     if len(machines.classes) > MOST_CLASSES:
@@ -84,7 +83,7 @@ def boundary(anatomy: Anatomy, ax: Axes) -> Axes:
 def tube(anatomy: Anatomy, ax: Axes) -> Axes:
     if anatomy.task != REGRESSION:
         raise ValueError("Only a regression has a tube. Use plot.boundary.")
-    rows, units = sample_of(anatomy.count, MOST_POINTS), anatomy.parts.in_target_units
+    rows, units = sample_rows(anatomy.count, MOST_POINTS), anatomy.parts.in_target_units
     if plane := own_axes(anatomy, rows, 1):
         places, name = plane.points[:, 0], plane.names[0]
         across = np.linspace(places.min(), places.max(), 400)

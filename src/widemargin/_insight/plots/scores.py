@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from widemargin._compute.arrays import sample_rows
 from widemargin._files.tables.target import REGRESSION
 from widemargin._insight.diagnosis.anatomy import Anatomy
 from widemargin._insight.explanation import Explanation
 from widemargin._insight.palette import INK, MUTED, colour_of
-from widemargin._insight.parts import Examples, Parts, sample_of
+from widemargin._insight.parts import Examples, Parts
 from widemargin._insight.plots.style import MOST_IN_LEGEND, add_legend, label_axes, literal
 from widemargin._insight.wording import clipped, figure
 
@@ -51,7 +52,7 @@ def distribution(anatomy: Anatomy, ax: Axes) -> Axes:
 def calibration(parts: Parts, examples: Examples, ax: Axes) -> Axes:
     if not hasattr(estimator := parts.core(), "predict_proba"):
         raise ValueError("This model gives no probabilities. Fit an SVC or NuSVC with probability=True.")
-    rows = sample_of(len(examples.targets), _CALIBRATION_ROWS)
+    rows = sample_rows(len(examples.targets), _CALIBRATION_ROWS)
     chances = estimator.predict_proba(
         examples.features if len(rows) == len(examples.targets) else examples.features[rows]
     )

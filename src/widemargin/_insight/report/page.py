@@ -17,12 +17,13 @@ from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix
 
 from widemargin import __version__
+from widemargin._compute.arrays import sample_rows
 from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
 from widemargin._insight.diagnosis import examine
 from widemargin._insight.diagnosis.anatomy import Anatomy
 from widemargin._insight.explanation import Explainer, Explanation, row_of
 from widemargin._insight.palette import INK, MUTED, colour_of
-from widemargin._insight.parts import TableParts, sample_of
+from widemargin._insight.parts import TableParts
 from widemargin._insight.plots import geometry, scores, search
 from widemargin._insight.plots.plane import own_axes
 from widemargin._insight.wording import clipped, figure
@@ -133,7 +134,7 @@ class Page:
         return _svg(partial(geometry.boundary, self.anatomy), 6.4, 4.8) if drawable and self.anatomy.count > 1 else None
 
     def projected(self) -> bool:
-        return own_axes(self.anatomy, sample_of(self.anatomy.count, geometry.MOST_POINTS), 2) is None
+        return own_axes(self.anatomy, sample_rows(self.anatomy.count, geometry.MOST_POINTS), 2) is None
 
     def _explain(self, at: int) -> Explanation:
         return self.explainer.explain(row_of(self.examples.source, at))
@@ -144,7 +145,7 @@ class Page:
             return None
         estimator = self.anatomy.estimator
         effort = len(getattr(estimator, "support_", ())) + estimator.n_features_in_
-        rows, totals = sample_of(self.anatomy.count, min(50, max(12, _EXPLAINED_VECTORS // effort))), Counter[str]()
+        rows, totals = sample_rows(self.anatomy.count, min(50, max(12, _EXPLAINED_VECTORS // effort))), Counter[str]()
         for at in rows.tolist():
             totals.update({name: abs(share) / len(rows) for name, share in self._explain(at).contributions.items()})
         lines = [(clipped(name, 30), float(total)) for name, total in totals.most_common(12)]

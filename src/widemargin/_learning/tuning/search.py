@@ -96,8 +96,13 @@ class Search:
             best = max(every, key=lambda point: (point.rows, point.score))
             self._monitor.show(candidates=len(every), rows=best.rows, best=best.score)
             if self._validation.calibrated:  # only the leaders' held-out scores are worth their memory
-                for point in sorted(every, key=lambda point: (point.rows, point.score))[:-12]:
+                for point in sorted(every, key=lambda point: (-point.rows, -point.score, self._order(point)))[12:]:
                     point.held_out = None
+
+    def _order(self, point: Point) -> tuple[float, ...]:
+        """Among equal scores, the smallest parameters come first. Which thread finished first must not matter."""
+        kernel = point.line.kernel
+        return point.C, point.line.epsilon, [each.name for each in self._space.kernels].index(kernel.name), kernel.gamma
 
     def _best(self) -> Point:
         points = list(self._points.values())
@@ -106,7 +111,7 @@ class Search:
         top = max(points, key=lambda point: point.score)
         tied = [point for point in points if point.score >= top.score - 1e-12]
         if self._space.is_grid:
-            return min(tied, key=lambda point: (point.C, point.line.epsilon, point.line.kernel.gamma))
+            return min(tied, key=self._order)
         close = [point for point in points if point.line.kernel.name == "linear" and _rivals(point, top)]
         return max(close or tied, key=lambda point: (round(point.score, 12), -point.supports.sum(), -point.C))
 
@@ -260,4 +265,6 @@ def _higher(*points: Point | None) -> Point | None:
 
 
 def _round(value: float, base: float) -> float:
+    if not 1e-290 < value < 1e290:
+        raise ValueError("The data's scale puts C or gamma beyond float64. Scale the features (StandardScaler).")
     return float(base) ** round(math.log(value, base))

@@ -5,7 +5,6 @@ scores every C and task together.
 """
 
 import functools
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Scratch
+from widemargin._compute.arrays import Floats, Ints, Scratch, distinct
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
@@ -25,6 +24,7 @@ from widemargin._learning.kernel_model import KernelModel, assemble, operator_fo
 from widemargin._learning.tasks import Terms
 from widemargin._learning.tuning.dataset import Dataset
 from widemargin._learning.tuning.paths import Path, Stop
+from widemargin._learning.tuning.shelf import Shelf
 from widemargin._learning.voting import winners
 from widemargin._solvers.dual.block import Block, capacity
 from widemargin._solvers.dual.decomposition import Settings
@@ -73,18 +73,14 @@ def _add_terms(K: Floats, places: Ints, outputs: Ints, coefficients: Floats, out
 
 def _expand(operator: Operator, rows: Ints, terms: Terms, outputs: int, team: Team) -> Floats:
     """(rows, outputs) sums of the terms, whose ``tasks`` here name outputs."""
-    places = np.zeros(len(operator.reach), np.int64)
-    places[terms.rows] = 1
-    support = places.nonzero()[0]
-    places[support] = np.arange(len(support))
-    places = places[terms.rows]
-    out = np.empty((len(rows), outputs))
-    for top in range(0, len(rows), 128):
-        some = rows[top : top + 128]
-        K, sums = _strips.take(len(support) * 144, DOUBLE).reshape(-1, 144), np.zeros((outputs, len(some)))
+    support, places = distinct(terms.rows, np.arange(len(operator.reach)))
+    out, step = np.empty((len(rows), outputs)), 128 if len(support) < 16_000 else 32
+    for top in range(0, len(rows), step):
+        some = rows[top : top + step]
+        K, sums = _strips.take(len(support) * step, DOUBLE).reshape(-1, step), np.zeros((outputs, len(some)))
         operator.fill(K, 0, support, some, team)
         _add_terms(K, places, terms.tasks, terms.coefficients, sums)
-        out[top : top + 128] = sums.T
+        out[top : top + step] = sums.T
     return out
 
 
@@ -118,27 +114,19 @@ class Validation:
         self.lanes = int(np.clip(budget // (8 * stored**2), 1, team.size))
         budget -= self.lanes * 8 * stored**2
         self.settings = settings._replace(cache_bytes=max(budget / team.size, 8e6), certify=False, whole_gradient=True)
-        self._scratch, self._local = Scratch(int(8 * (stored + 48) ** 2)), threading.local()
+        self.shelf = Shelf(self.lanes, int(stored))
         self._products: Floats | None = None
 
     def operator(self, kernel: Kernel) -> Operator:
         if kernel.name == "rbf" and self._shares_products:
             if self._products is None:
                 linear = operator_for(self.data.X, Kernel("linear"), None, True, self.team)
-                block = Block(linear, len(self.data.y), DOUBLE, Scratch(0))
+                block = Block(linear, len(self.data.y), DOUBLE, None)
                 block.load(block.rows, np.arange(len(self.data.y)), self.team)
                 self._products = block.K
             if kernel.gamma * self._products.diagonal().max() < 1e6:  # products still hold the distances
                 return FromProducts(self._products, kernel)
         return operator_for(self.data.X, kernel, None, True, self.team, self._device)
-
-    def stored(self, operator: Operator, kernel: Kernel, task: int, rows: Ints, team: Team) -> Floats:
-        """The task's matrix, which this thread keeps until it needs another."""
-        if getattr(self._local, "key", None) != (kernel, task):
-            block = Block(operator, len(rows), DOUBLE, self._scratch)
-            block.load(block.rows, rows, team)
-            self._local.key, self._local.K = (kernel, task), block.K
-        return self._local.K
 
     def side_by_side(self, count: int, team: Team) -> tuple[Team, Team]:
         lanes = min(self.lanes, count, team.size)
@@ -239,12 +227,18 @@ class Walk:
             self.paths[task] = [Path(problem, stack.rows) for problem in problems]
         paths = self.paths[task]
         rows = paths[0].rows
-        kernel: Floats | Operator = self._operator
-        if len(rows) <= validation.most_stored:
-            kernel = validation.stored(self._operator, self.line.kernel, task, rows, team)
         alone = team.share(min(team.size, len(paths)))
         outer = team if len(rows) > 200 else team.of(1)  # tiny solves would only contend for the GIL
-        return outer.map(lambda path: [path.advance(C, kernel, validation.settings, monitor, alone) for C in Cs], paths)
+
+        def follow(kernel: Floats | Operator) -> list[list[Stop]]:
+            return outer.map(
+                lambda path: [path.advance(C, kernel, validation.settings, monitor, alone) for C in Cs], paths
+            )
+
+        if len(rows) > validation.most_stored:
+            return follow(self._operator)
+        with validation.shelf.borrow((self.line.kernel, task), self._operator, rows, team) as K:
+            return follow(K)
 
     def _score(self, at: int, stops: list[list[Stop]], team: Team) -> list[_Fold]:
         """Score one split's test rows, at each C. ``stops`` is by task and then C."""
@@ -274,6 +268,8 @@ class Walk:
                 loss = _mean(np.maximum(0, 1 - stack.y * own), data.calibration_weights[test[stack.rows]])
             else:
                 error, spread = _mean((y - own) ** 2, weights), _mean((y - _mean(y, weights)) ** 2, weights)
+                # R^2 is undefined on one row. Against the variance of all the rows, the folds' mean is the pooled R^2.
+                spread = spread if len(y) > 1 else float(data.y.var())
                 score, loss = 1 - error / spread if spread else float(not error), _mean(np.abs(y - own), weights)
             support = int(np.count_nonzero(np.bincount(terms.rows)))
             folds.append(_Fold(terms, intercepts, own, score, loss, support))

@@ -17,6 +17,7 @@ import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
+from widemargin._compute.matrices import product
 from widemargin._solvers.dual.optimality import LEVEL, assess, ends, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
 from widemargin._solvers.dual.smo import Room, subtract_row
@@ -52,14 +53,6 @@ def no_members(diagonal: Floats, groups: int, capacity: int) -> Members:
     )
 
 
-@inner(reorder=True)
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return total
-
-
 @inner
 def _solve_lower(factor: Floats, count: int, vectors: Floats) -> None:
     for a in range(count):
@@ -79,7 +72,7 @@ def _join(K: Floats, stride: int, state: Variables, members: Members, row: int, 
     _solve_lower(members.factor, count, facts[_STEP : _STEP + 1])
     own = K[row * stride + row]
     ridge = members.ridge[0] * (abs(own) + members.stiffness)
-    pivot = own + members.stiffness + ridge - _dot(column[:count], column)
+    pivot = own + members.stiffness + ridge - product(column[:count], column)
     if not pivot > ridge / 4:
         for a in range(count):
             members.joined[members.rows[a], members.groups[a]] = 0
@@ -133,12 +126,12 @@ def _newton_direction(members: Members, groups: int) -> None:
     _solve_lower(members.factor, count, facts[_STEP:])
     for group in range(groups):  # Gram-Schmidt: the step must be orthogonal to each constraint
         normal = facts[_ONES + group][:count]
-        length = _dot(normal, normal)
+        length = product(normal, normal)
         for other in range(_STEP, _ONES + groups):
             if length > 0 and (other == _STEP or other > _ONES + group):
-                subtract_row(normal, 0, _dot(normal, facts[other]) / length, facts[other][:count])
+                subtract_row(normal, 0, product(normal, facts[other]) / length, facts[other][:count])
     for a in range(count - 1, -1, -1):
-        step[a] = (step[a] - _dot(members.factor[a][a + 1 : count], step[a + 1 :])) / members.factor[a, a]
+        step[a] = (step[a] - product(members.factor[a][a + 1 : count], step[a + 1 :])) / members.factor[a, a]
     for group in range(groups):  # what rounding left of the sum
         drift = size = 0.0
         for a in range(count):

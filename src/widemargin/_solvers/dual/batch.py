@@ -12,7 +12,7 @@ from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator, Subset
 from widemargin._solvers.dual.decomposition import AIM, Settings, solve
-from widemargin._solvers.dual.optimality import LEVEL, assess, make_feasible
+from widemargin._solvers.dual.optimality import LEVEL, ROUNDING, assess, make_feasible
 from widemargin._solvers.dual.problem import Problem, Solutions, Start, Variables
 from widemargin._solvers.dual.smo import Room, descend, gather, padded, room_for, subtract_row
 from widemargin._solvers.dual.stored import EASY_WORK
@@ -120,7 +120,11 @@ def solve_batch(
     if rough and gaps[0] < targets[0]:
         _measure(operator, rows, stack, out, team)
 
-    for k in (~(gaps < targets)).nonzero()[0]:
+    # Where rounding could come near the target, the general solver judges whether it has been met.
+    noise = np.maximum.reduceat(operator.noise[rows], starts[:-1])
+    largest = np.maximum.reduceat(np.abs(beta).ravel(), starts[:-1] * groups)
+    blurred = ~(largest < targets / (ROUNDING * size**0.5) / (noise * noise + 1e-200)) & settings.certify
+    for k in (~(gaps < targets) | blurred).nonzero()[0]:
         own = slice(starts[k], starts[k + 1])
         problem = stack._replace(p=stack.p[own], lo=stack.lo[own], hi=stack.hi[own], totals=stack.totals[k : k + 1])
         usable = np.abs(beta[own]).max() < 1e100  # a hard margin that does not exist sends them far

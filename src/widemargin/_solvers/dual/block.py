@@ -43,13 +43,28 @@ def capacity(budget: float, dtype: np.dtype[Any]) -> int:
 
 
 class Block:
-    """K[rows, rows], for up to ``most`` rows. A thread can have only one Block at a time in the same ``scratch``."""
+    """K[rows, rows], for up to ``most`` rows.
 
-    def __init__(self, operator: Operator, most: int, dtype: np.dtype[Any], scratch: Scratch = _blocks) -> None:
+    A thread can have only one Block at a time in the same ``scratch``. With none, the Block has memory of its own, or
+    that of the equally large one that it is ``reusing``.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        most: int,
+        dtype: np.dtype[Any],
+        scratch: Scratch | None = _blocks,
+        reusing: "Block | None" = None,
+    ) -> None:
         self._operator, self.most, self.dtype = operator, most, dtype
         self.keeps = operator.cost > COSTLY
         self._largest = most * _stride(most)
-        self._memory = scratch.take(min(self._largest, scratch.largest // dtype.itemsize), dtype)
+        self._memory: Floats
+        if scratch is not None:
+            self._memory = scratch.take(min(self._largest, scratch.largest // dtype.itemsize), dtype)
+        else:
+            self._memory = aligned(self._largest, dtype) if reusing is None else reusing._memory
         self.rows = np.empty(0, np.int64)
         self.K = self._memory[:0].reshape(0, 0)
 
@@ -63,7 +78,7 @@ class Block:
             if self.keeps:
                 self._memory[: old.size] = old.reshape(-1)
         self.K = K = self._memory[: size * stride].reshape(size, stride)
-        if not self.keeps or (size <= 256 and not len(kept)):
+        if not self.keeps:
             self._operator.fill(K, 0, rows, rows, team)
         else:
             if 0 < len(kept) < len(old) or (len(kept) and stride < old.shape[1]):

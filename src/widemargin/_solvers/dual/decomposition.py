@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import SCRATCH_BYTES
+from widemargin._compute.arrays import SCRATCH_BYTES, sample_rows
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator, Subset
 from widemargin._solvers.dual.block import Block, capacity
@@ -74,7 +74,7 @@ def _solve(
 def _start_from_sample(operator: Operator, problem: Problem, settings: Settings, monitor: Monitor, team: Team) -> Start:
     """A nu model starts with many variables at their bounds. A sample's solution tells which those should be."""
     count = len(problem.p)
-    rows = np.sort(np.random.default_rng(0).choice(count, _SAMPLE, replace=False))
+    rows = sample_rows(count, _SAMPLE)
     lo, hi = problem.lo[rows], problem.hi[rows]
     totals = problem.totals * (hi - lo).sum(axis=0) / (problem.hi - problem.lo).sum(axis=0)
     small = Problem(problem.p[rows], lo, hi, totals, problem.epsilon, Tolerance(1e-3 * np.abs(totals).max()))
@@ -126,7 +126,7 @@ class Solver:
             self._recalled = True
             if shard.recall():
                 gap, target = shard.assess()
-            if status is None and gap >= max(target, self._floor):
+            if status is None and gap > 0 and gap >= max(target, self._floor):
                 continue
             if self._settings.certify:
                 while shard.verify(1e-7 * target) or shard.recall():
@@ -155,7 +155,7 @@ class Solver:
             # Rows set aside early may turn out to matter, which is better learnt before the slow last digits.
             if not self._recalled and shard.active_count < shard.count and not self._block.keeps:
                 aim = max(aim, 0.04 * min(self._selector.widest_gap, 4 * self._selector.first_gap))
-            if not gap >= aim:
+            if not gap >= aim or gap <= 0:  # a nu model with no margin has a target of zero
                 return None
             if (status := monitor.limit(self.steps)) is not None:
                 return status
@@ -207,4 +207,4 @@ class Solver:
         # A nu model whose margin sinks along with the gap has none, and would follow it down to the last digit.
         margin, pull = aim / shard.tolerance.tol, np.abs(block.beta).max() * np.median(self._block.K.diagonal())
         sinking = not shard.tolerance.least and margin < 10 * gap and max(gap, margin) < 1e-6 * pull
-        return Status.PRECISION if sinking and self._selector.work > 50 * EASY_WORK else None
+        return Status.PRECISION if sinking and self._selector.work > 20 * EASY_WORK else None

@@ -10,6 +10,7 @@ from widemargin._solvers.dual.problem import Tolerance, Variables
 
 # A summary has a row for each group, with these columns.
 TOP, BOTTOM, LEVEL, FREE = range(4)
+ROUNDING = 2.0**-51  # of a sum of many terms, as a share of their root sum of squares
 
 
 @inner
@@ -104,10 +105,10 @@ def free_rows(state: Variables) -> Array:
     return ((state.beta > state.lo) & (state.beta < state.hi) & (state.beta != 0)).any(axis=1)
 
 
-def resolution(state: Variables, reach: Floats) -> float:
-    """The smallest gap that float64 can tell from rounding at this point."""
+def resolution(state: Variables, noise: Floats) -> float:
+    """The smallest gap that float64 can tell from rounding at this point. See ``Operator.noise``."""
     free = free_rows(state)
     with np.errstate(over="ignore", invalid="ignore"):
-        terms = np.square(state.beta.sum(axis=1) * reach).sum()
-        noise = reach.max(initial=0, where=free) * math.sqrt(terms) + np.abs(state.g).max(initial=0, where=free)
-    return 2.0**-50 * noise if math.isfinite(noise) else math.inf
+        terms = np.square(state.beta.sum(axis=1) * noise).sum()
+        size = noise.max(initial=0, where=free) * math.sqrt(terms) + np.abs(state.g).max(initial=0, where=free)
+    return ROUNDING * size if math.isfinite(size) else math.inf

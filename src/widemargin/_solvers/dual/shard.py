@@ -100,7 +100,7 @@ class Shard:
         return optimality.assess(self.state, self._active, self.tolerance, self.summary)
 
     def resolution(self) -> float:
-        return optimality.resolution(self.state, self.operator.reach)
+        return optimality.resolution(self.state, self.operator.noise)
 
     def _violations(self, rows: Ints) -> Floats:
         out = np.empty((2 * len(self.summary), len(rows)))

@@ -8,7 +8,7 @@ all of them at once. The dual solver is left to polish the result and measure it
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Matrix
-from widemargin._compute.threads import Team
+from widemargin._compute.threads import Team, serial_blas
 from widemargin._kernels.operator import Operator
 from widemargin._solvers.dual.problem import Problem, Start
 from widemargin._solvers.linear.choice import solve_linear_kernel
@@ -57,7 +57,7 @@ def _narrow_factor(operator: Operator, error: float, most: int, team: Team) -> F
     error = max(error, 1e-14 * left.max())
     G, rank, columns = np.empty((most, count)), 0, np.empty((count, _BATCH + 16))
     random = np.random.default_rng(0)
-    with team.blas():
+    with serial_blas:
         while left.max() > error:
             team.check()
             # Pivots drawn in proportion to what is left of the diagonal are good ones, and seldom alike.

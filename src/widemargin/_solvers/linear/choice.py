@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Matrix
+from widemargin._compute.matrices import product
 from widemargin._compute.threads import Team
 from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.cluster.linear import ClusterDesign
@@ -16,7 +17,7 @@ from widemargin._solvers.linear.lasso import minimise_l1
 from widemargin._solvers.linear.newton import Newton
 from widemargin._solvers.linear.problem import Loss, MulticlassLoss, Solution, Start
 from widemargin._solvers.linear.ridge import Ridge, overflow
-from widemargin._solvers.linear.rows import Rows, product
+from widemargin._solvers.linear.rows import Rows
 from widemargin._solvers.linear.shard import RowShard
 from widemargin._solvers.monitor import Monitor
 

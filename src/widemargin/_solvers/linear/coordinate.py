@@ -14,11 +14,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints, aligned, round_up
+from widemargin._compute.matrices import product
 from widemargin._compute.simd import VECTOR_BYTES
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.problem import Shard
 from widemargin._solvers.linear.ridge import Ridge
-from widemargin._solvers.linear.rows import LONGEST_CALL, Rows, product
+from widemargin._solvers.linear.rows import LONGEST_CALL, Rows
 from widemargin._solvers.monitor import Monitor, Status
 
 _ROUND = 12  # the most passes' worth of work between two measurements

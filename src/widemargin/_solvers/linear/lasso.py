@@ -12,11 +12,12 @@ import scipy.sparse as sp
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import jit
+from widemargin._compute.matrices import product
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear import gram
 from widemargin._solvers.linear.problem import Sums
 from widemargin._solvers.linear.ridge import balanced, overflow, relative
-from widemargin._solvers.linear.rows import LONGEST_CALL, Packed, Rows, add_row, dot, product
+from widemargin._solvers.linear.rows import LONGEST_CALL, Packed, Rows, add_row, dot
 from widemargin._solvers.linear.shard import RowShard
 from widemargin._solvers.monitor import Monitor, Status
 

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin._compute.arrays import Floats
+from widemargin._compute.matrices import product
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear import gram
 from widemargin._solvers.linear.problem import Shard
 from widemargin._solvers.linear.ridge import Ridge, overflow, relative
-from widemargin._solvers.linear.rows import product
 from widemargin._solvers.monitor import Monitor, Status
 
 _PATIENCE = 12  # steps that change neither the objective nor the gap, before rounding is blamed

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from widemargin._compute.arrays import Floats
+from widemargin._compute.matrices import product
 from widemargin._solvers.linear.problem import Shard, Sums
-from widemargin._solvers.linear.rows import product
 
 
 class Ridge:

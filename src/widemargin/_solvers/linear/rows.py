@@ -193,15 +193,6 @@ def squared_norm(rows: Packed, i: int) -> float:
     return total
 
 
-@jit(reorder=True)
-def product(a: Floats, b: Floats) -> float:
-    """a.b without the BLAS, whose threads would spin against ours."""
-    total = 0.0
-    for at in range(len(a)):
-        total += a[at] * b[at]
-    return total
-
-
 @jit
 def _squared_norms(rows: Packed, out: Floats, start: int, stop: int) -> None:
     for i in range(start, stop):
