@@ -28,18 +28,23 @@ class Case(NamedTuple):
     scaled: bool = True
 
 
-def _tuner(grid):
-    return (widemargin.SVRCV if "epsilon" in grid else widemargin.SVCCV)(**{f"{k}s": v for k, v in grid.items()})
+def _tuner(grid, **options):
+    return (widemargin.SVRCV if "epsilon" in grid else widemargin.SVCCV)(
+        **{f"{k}s": v for k, v in grid.items()}, **options
+    )
 
 
 def grids(options):
-    table = Table("Grids, 5 folds", "Data", "Seconds", "GridSearchCV, s", "Ratio", "Largest score difference")
+    table = Table(
+        "Grids, 5 folds", "Data", "Seconds", "Default cache", "GridSearchCV, s", "Ratio", "Largest score difference"
+    )
     cases = [Case(f"grid, {name}", name) for name in ("svmguide1", "satimage", "abalone")]
     for case in chosen(cases, options):
         X, y = load(options.data, case.load, standard)
         grid, model = (REGRESSION_GRID, "SVR") if case.load == "abalone" else (GRID, "SVC")
         _tuner(grid).fit(X[:1500], y[:1500])
-        seconds, ours = timed(lambda grid=grid, X=X, y=y: _tuner(grid).fit(X, y), seconds=3)
+        seconds, ours = timed(lambda grid=grid, X=X, y=y: _tuner(grid, cache_size=4000).fit(X, y), seconds=3)
+        default = timed(lambda grid=grid, X=X, y=y: _tuner(grid).fit(X, y), seconds=3)[0]
         cells = [None] * 3
         if options.peers:
             peer = GridSearchCV(getattr(sklearn.svm, model)(cache_size=4000), grid, n_jobs=-1)
@@ -48,7 +53,7 @@ def grids(options):
             assert ours.cv_results_["params"] == peer.cv_results_["params"]
             differences = np.abs(ours.cv_results_["mean_test_score"] - peer.cv_results_["mean_test_score"])
             cells = [theirs, theirs / seconds, float(differences.max())]
-        table.row(case.name, seconds, *cells)
+        table.row(case.name, seconds, default, *cells)
 
 
 def _split(X, y):

@@ -136,12 +136,16 @@ def test_memory_follows_the_non_zeros():
     assert large - small < 60 * (many - few)  # a dense w for each example would take 6,000 bytes a non-zero
 
 
-def test_a_failed_fit_leaves_no_model():
-    model = StructuredSVM(Chain()).fit(*naive.sequences())
+def test_a_failed_fit_keeps_the_last_model():
+    model = StructuredSVM(Chain())
     with pytest.raises(ValueError, match="no examples"):
         model.fit([], [])
     with pytest.raises(NotFittedError):
         model.predict([])
+    weights = model.fit(*naive.sequences()).coef_.copy()
+    with pytest.raises(ValueError, match="no examples"):
+        model.fit([], [])
+    assert (model.coef_ == weights).all()
 
 
 @pytest.mark.parametrize("parameters", [{"structure": Chain}, {"structure": "chain"}, {"C": np.inf}, {"tol": 0}])

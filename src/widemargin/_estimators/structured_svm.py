@@ -106,7 +106,7 @@ class StructuredSVM(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from inputs ``X`` and their true outputs ``y``. A weight multiplies an example's slack."""
         check_parameters(self, structure=_STRUCTURE, C=POSITIVE)
-        for stale in ("_w", "n_features_in_", "feature_names_in_"):
+        for stale in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(stale, None)
         if isinstance(self.structure, MultiLabel):
             X = check_rows(self, X, fitting=True)

@@ -11,7 +11,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Floats, Ints, sample_rows
 from widemargin._estimators.kernel_base import KernelEstimator
 from widemargin._estimators.linear_base import LinearModel
 from widemargin._estimators.validation import check_labels, check_rows, check_targets, check_weights
@@ -163,7 +163,7 @@ def take_apart(model: Any) -> Parts:
 
 def some_rows(X: Any, most: int) -> Any:
     count = count_objects(X)
-    return X if count <= most else take_objects(X, sample_of(count, most))
+    return X if count <= most else take_objects(X, sample_rows(count, most))
 
 
 def dense(matrix: Any) -> Floats:

@@ -154,7 +154,7 @@ class Search:
         squares = operator_for(data.X, Kernel("linear"), None, kernel.name in ("linear", "rbf"), self._team).reach ** 2
         spread = float(np.average(squares, weights=data.weights)) or 1.0
         scale = 1.0 if data.classes else float(data.y.std()) or 1.0
-        C = _round(scale / data.weights.mean() / (spread if kernel.name == "linear" else 1), 4)
+        C = _round(scale / float(data.weights.mean()) / (spread if kernel.name == "linear" else 1), 4)
         gamma = kernel.gamma if kernel.name == "linear" else _round(1 / spread, 2)
         epsilon = 0.0 if data.classes else _round(scale / 8, 2)
         return Line(replace(kernel, gamma=gamma), epsilon), C
