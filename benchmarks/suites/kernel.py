@@ -12,7 +12,7 @@ def _contest(workload, library, X, y, queries, **changes):
     """The seconds to fit and to predict, and the model."""
     workload.make(library, **changes).fit(X[:1500], y[:1500]).predict(queries[:100])
     fit, model = timed(lambda: workload.make(library, **changes).fit(X, y))
-    return fit, timed(lambda: model.predict(queries), seconds=0.5)[0], model
+    return fit, timed(lambda: model.predict(queries), seconds=0.5, most=25)[0], model
 
 
 def compare(options, title, workloads):

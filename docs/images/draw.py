@@ -80,6 +80,21 @@ def tube(*axes):
         )
 
 
+def speed():
+    """The first table of the kernel benchmarks, as bars."""
+    table = (HERE.parent / "benchmarks" / "kernel.md").read_text(encoding="utf-8").split("\n\n| ")[1].split("\n\n")[0]
+    header, _, *rows = ([cell.strip() for cell in line.strip("| ").split("|")] for line in table.splitlines())
+    ratios, names = zip(*sorted((float(row[header.index("Ratio")]), row[0]) for row in rows), strict=True)
+    figure = Figure((8, 4.4), layout="constrained")
+    axes = figure.subplots()
+    axes.bar_label(axes.barh(names, ratios, color="#0072b2"), [f"{ratio:.3g}x" for ratio in ratios], padding=3)
+    axes.set(xscale="log", xlim=(1, 1.4 * max(ratios)), xlabel="fitting speed, as a multiple of the fastest peer's")
+    axes.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(png := io.BytesIO(), dpi=110)
+    keep("speed.png", png.getvalue())
+
+
 def pages():
     table = HERE.parents[1] / "examples" / "churn.csv"
     with tempfile.TemporaryDirectory() as folder, explorer() as address, chromium() as browser:
@@ -98,4 +113,5 @@ def pages():
 if __name__ == "__main__":
     for picture, count in [(margin, 2), (price, 2), (kernels, 2), (reach, 3), (tuning, 2), (tube, 2)]:
         panels(f"{picture.__name__}.png", count, picture)
+    speed()
     pages()

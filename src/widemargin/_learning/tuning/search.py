@@ -186,13 +186,19 @@ class Search:
             return None
         best = start
         for factor in (step, 1 / step):
+            last, chances = best, int(factor == 2)  # the ridge is long and noisy, so one level step does not end it
             for _ in range(8):
-                point = self._climb(*move(best, factor))
+                if (point := self._climb(*move(last, factor))) is None:
+                    break
                 # A wider kernel needs a larger C and a slower fit, and more rows favour a narrower one.
                 doubt = _standard_error(best) / (2 if best.rows < self._rows else 4) if factor < 1 else 0.0
-                if point is None or point.score <= best.score + doubt:
+                if point.score > best.score + doubt:
+                    best = point
+                elif chances and best.score > point.score > best.score - _standard_error(best):
+                    chances -= 1
+                else:
                     break
-                best = point
+                last = point
             if best is not start:
                 break
         return best
