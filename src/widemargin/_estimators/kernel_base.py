@@ -77,6 +77,8 @@ class KernelEstimator(BaseEstimator, abc.ABC):
     n_jobs: int | None
     device: str
     warm_start: bool
+    n_iter_: Any
+    shape_fit_: tuple[int, ...]
     _model: KernelModel
     _units: Floats
     _price: float
@@ -171,13 +173,23 @@ class KernelEstimator(BaseEstimator, abc.ABC):
 
         support, sums = tasks.arrange(trained.terms)
         support = support if rows is None else rows[support]
-        self._model = assemble(X, kernel, operator, support, sums, trained.intercepts, formulation.balanced, job.tol)
+        model = assemble(X, kernel, operator, support, sums, trained.intercepts, formulation.balanced, job.tol)
+        self._keep(model, Status(trained.statuses.max()), float(trained.gaps.max()))
         self._units, self._price = trained.units, formulation.price
         self._gradients = None if prints is None else Gradients.of(trained.gradients, rows, prints)
-        self._status = Status(trained.statuses.max())
-        self.kkt_gap_ = float(trained.gaps.max())
-        self.fit_status_ = int(self._status is not Status.CONVERGED)
         return trained
+
+    def _keep(self, model: KernelModel, status: Status, gap: float) -> None:
+        self._model, self._status, self.kkt_gap_ = model, status, gap
+        self.fit_status_ = int(status is not Status.CONVERGED)
+
+    def _adopt(self, model: KernelModel, shape: tuple[int, int]) -> None:
+        """Become fitted with a model that was solved elsewhere, on rows of this shape, to an unknown gap.
+
+        A classifier then needs ``_adopt_classes``.
+        """
+        self._keep(model, Status.CONVERGED, np.nan)
+        self.shape_fit_, self.n_features_in_, self.n_iter_ = shape, shape[1], 0
 
     def _warm_start(
         self, kernel: AnyKernel, formulation: Formulation, tasks: Tasks, rows: Ints | None, prints: Floats | None

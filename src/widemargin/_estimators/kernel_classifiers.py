@@ -54,7 +54,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
                 classes, multipliers, weights = classes[present], multipliers[present], weights[rows]
             if self.warm_start and not np.array_equal(classes, getattr(self, "classes_", classes)):
                 del self._model  # its coefficients belong to other problems
-            self.classes_, self.class_weight_ = classes, multipliers
+            self._keep_classes(classes, multipliers)
             tasks = self._tasks(labels, weights)
             folds = None
             if self._wants_probability():
@@ -67,6 +67,20 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         warn_unless_converged(self, self._status, self.kkt_gap_, "KKT gap")
         return self
 
+    def _keep_classes(self, classes: Array, multipliers: Floats) -> None:
+        self.classes_, self.class_weight_ = classes, multipliers
+        self._pairwise = len(classes) > 2 and self.multi_class == "ovo"
+
+    def _adopt_classes(self, classes: Array, counts: Ints, sigmoids: Floats) -> None:
+        """Complete ``_adopt`` with the model's classes, their numbers of support vectors, and its calibration."""
+        self._keep_classes(classes, np.ones(len(classes)))
+        self.n_support_, self.n_iter_ = counts.astype(np.int32), np.zeros(len(self.intercept_), np.int32)
+        self._adopt_sigmoids(sigmoids)
+
+    def _adopt_sigmoids(self, sigmoids: Floats) -> None:
+        """Give probabilities by a calibration that was fitted elsewhere: a slope and offset for each score, or none."""
+        self.probability, self._sigmoids = bool(sigmoids.size), sigmoids
+
     def _weigh(self, classes: Array, labels: Ints, weights: Floats) -> Floats:
         return weigh_classes(self.class_weight, classes, labels, weights)
 
@@ -75,7 +89,6 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         check_class_count(count, len(labels))
         if self.multi_class == "ovr" and self.decision_function_shape == "ovo":
             raise ValueError("multi_class='ovr' has no scores for pairs of classes. Use decision_function_shape='ovr'.")
-        self._pairwise = count > 2 and self.multi_class == "ovo"
         return classification_tasks(labels, count, self._pairwise)
 
     def _wants_probability(self) -> bool:

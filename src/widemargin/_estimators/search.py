@@ -151,7 +151,7 @@ class Tuner(BaseEstimator, abc.ABC):
             model.fit(X, y, weights)
             self.refit_time_ = time.perf_counter() - began
             if outcome.sigmoids is not None:
-                model.probability, model._sigmoids = True, outcome.sigmoids
+                model._adopt_sigmoids(outcome.sigmoids)
             if "feature_names_in_" in vars(self):
                 model.feature_names_in_ = self.feature_names_in_
             self.best_estimator_, self.n_iter_ = model, model.n_iter_
@@ -221,11 +221,10 @@ class Tuner(BaseEstimator, abc.ABC):
 
         def judge(model: KernelModel, sigmoids: Floats, line: Line, C: float, data: Dataset, test: Ints) -> float:
             estimator = self._base(**_parameters(line, C, data))
-            estimator._model, estimator.n_features_in_ = model, data.X.shape[1]
+            estimator._adopt(model, data.X.shape)
             if data.classes:
-                estimator.classes_, estimator._pairwise = self.classes_, data.one_vs_one
-                estimator.n_support_ = np.bincount(data.y[model.support], minlength=data.classes).astype(np.int32)
-                estimator.probability, estimator._sigmoids = bool(sigmoids.size), sigmoids
+                counts = np.bincount(data.y[model.support], minlength=data.classes)
+                estimator._adopt_classes(self.classes_, counts, sigmoids)
             uneven = weighted or np.ptp(data.weights) > 0
             weights = {"sample_weight": data.weights[test]} if uneven and _takes_weights(scorer) else {}
             return float(scorer(estimator, data.X[test], y[data.origins[test]], **weights))

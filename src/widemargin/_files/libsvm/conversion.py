@@ -23,7 +23,6 @@ from widemargin._files.libsvm.model_text import (
 )
 from widemargin._kernels.formula import Kernel
 from widemargin._learning.kernel_model import AnyKernel, KernelModel
-from widemargin._solvers.monitor import Status
 
 ESTIMATORS = dict(zip(TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
 
@@ -75,13 +74,6 @@ def to_estimator(model: LibsvmModel, vectors: Matrix | None, support: Ints, widt
     name, classes = KERNELS[model.kernel_type], len(model.labels)
     estimator = getattr(widemargin, ESTIMATORS[model.svm_type])(kernel=name, **model.parameters)
     edges, outputs = np.array([0, len(support)]), np.zeros((1, 1), np.int64)
-    estimator.n_iter_ = 0
-    if classes:
-        estimator.probability, estimator._pairwise = bool(len(model.prob_a)), classes > 2
-        estimator.classes_, estimator.class_weight_ = model.labels, np.ones(classes)
-        estimator.n_support_, estimator.n_iter_ = model.counts.astype(np.int32), np.zeros(len(model.rho), np.int32)
-        offsets = -model.prob_b if classes > 2 else model.prob_b
-        estimator._sigmoids = np.column_stack([-model.prob_a, offsets]).reshape(len(model.rho), -1)
     if classes == 2:
         model = _negated(model)
     elif classes:
@@ -90,10 +82,12 @@ def to_estimator(model: LibsvmModel, vectors: Matrix | None, support: Ints, widt
     kernel: AnyKernel = "precomputed" if vectors is None else Kernel(name, **model.parameters)
     sums = np.ascontiguousarray(model.coefficients), edges, outputs, -model.rho
     vectors = None if vectors is None else sp.csr_matrix(vectors)
-    estimator._model = KernelModel(kernel, support.astype(np.int32), vectors, *sums, balanced=False, slack=0.0)
-    # The file records neither the training rows nor how its solver ended.
-    estimator._status, estimator.fit_status_, estimator.kkt_gap_ = Status.CONVERGED, 0, np.nan
-    estimator.n_features_in_, estimator.shape_fit_ = width, (len(support), width)
+    ours = KernelModel(kernel, support.astype(np.int32), vectors, *sums, balanced=False, slack=0.0)
+    estimator._adopt(ours, (len(support), width))  # the file does not record the training rows
+    if classes:
+        offsets = -model.prob_b if classes > 2 else model.prob_b
+        sigmoids = np.column_stack([-model.prob_a, offsets]).reshape(len(model.rho), -1)
+        estimator._adopt_classes(model.labels, model.counts, sigmoids)
     return estimator
 
 

@@ -82,7 +82,7 @@ class Procedure:
         inherits = self.task == CLASSIFICATION and len(earlier.classes_) == self.y.max() + 1
         final = self._fit(rows, fitted.parameters, None, True, calibrate=not inherits)
         if inherits:
-            final.estimator.probability, final.estimator._sigmoids = True, earlier._sigmoids
+            final.estimator._adopt_sigmoids(earlier._sigmoids)
         return final._replace(cv_results=fitted.cv_results)
 
     def _folds(self, y: Array, count: int) -> list[tuple[Ints, Ints]]:
