@@ -69,9 +69,9 @@ class _Pegasos(LinearModel):
         stream = empty_stream(models, X.shape[1])
         # Rows can only fade in the order in which they came.
         shuffled = self.shuffle and self.half_life is None
-        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1)) if shuffled else None
+        seed = check_random_state(self.random_state).randint(2**31 - 1) if shuffled else None
         with monitor_for(self) as monitor:
-            status, change, self.n_iter_ = self._training(X, problem, monitor).passes(stream, self.tol, random)
+            status, change, self.n_iter_ = self._training(X, problem, monitor).passes(stream, self.tol, seed)
         self._stream = stream
         return status, change
 

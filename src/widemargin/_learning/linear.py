@@ -63,13 +63,13 @@ class LinearTraining:
 
     def _start(self, models: int, which: slice) -> Start | None:
         last = self.previous
-        if last is None or last.theta.shape != (models, self.design.rows.width + 1) or len(last.beta) != models:
+        if last is None or last.theta.shape != (models, self.design.width + 1) or len(last.beta) != models:
             return None
         return Start(last.theta[which], last.beta[which])
 
     def _separately(self, models: int, loss: Callable[[int], Loss], l1: bool) -> LinearFit:
         rows = self.design.rows
-        coef, intercept = np.empty((models, rows.width)), np.empty(models)
+        coef, intercept = np.empty((models, self.design.width)), np.empty(models)
         # Short solves are mostly Python, which threads can only slow down.
         side_by_side = models > 1 and self.design.local and rows.count * rows.cost > WORTH_THREADS / 4
         team = self.team.share(models) if side_by_side else self.team
@@ -105,6 +105,7 @@ def linear_scores(X: Matrix, coef: Matrix, intercept: Floats | float, team: Team
         return (scores if isinstance(scores, np.ndarray) else scores.toarray()) + intercept
     if coef.shape[1] != X.shape[1]:
         raise ValueError(f"coef_ has {coef.shape[1]} features, but X has {X.shape[1]}.")
-    scores = np.empty((len(coef), X.shape[0]))
+    scores = np.empty((X.shape[0], len(coef)))
     Rows(X, False).score(np.require(coef, np.float64, ["C", "A", "W"]), scores, team)
-    return np.add(scores.T, intercept, order="C")
+    scores += intercept
+    return scores

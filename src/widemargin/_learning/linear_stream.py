@@ -12,7 +12,7 @@ from widemargin._compute.threads import Team
 from widemargin._solvers.linear.pegasos import Pegasos, Stream
 from widemargin._solvers.linear.problem import Loss
 from widemargin._solvers.linear.ridge import overflow
-from widemargin._solvers.linear.rows import WORTH_THREADS, Rows
+from widemargin._solvers.linear.rows import WORTH_THREADS, Rows, shuffle
 from widemargin._solvers.linear.shard import total_loss
 from widemargin._solvers.monitor import Monitor, Status
 
@@ -56,24 +56,24 @@ class StreamTraining:
             total += self.method.alpha * product(theta[:-1], theta[:-1]) / 2 + loss / weights.sum()
         return total
 
-    def passes(
-        self, stream: Stream, tol: float | None, random: np.random.Generator | None
-    ) -> tuple[Status, float, int]:
+    def passes(self, stream: Stream, tol: float | None, seed: int | None) -> tuple[Status, float, int]:
         """Pass over the rows until doubling the passes changes the objective by a fraction under ``tol``.
 
         The error falls about as a power of the passes, so that change is of its size, whereas the change over one
-        pass soon understates it. Returns the status, the last change and the passes.
+        pass soon understates it. Without a seed the rows keep their order. Returns the status, the last change
+        and the passes.
         """
         size = self.X.shape[0]
         # Before the penalty has had time to act, the objective can stand still far from its minimum.
         earliest = min(10 / self.method.alpha, 1e6) / size
         rows, count, change, last = np.arange(size), 0, math.inf, math.inf
+        random = np.array([seed or 0], np.uint64)
         while (status := self.monitor.limit(count)) is None:
             # Small sets take several passes a call, in powers of two so as to land on each doubling.
             bunch = min(1 << (_BUNCH // size).bit_length(), count or 1, self.monitor.max_iter - count)
             order = np.tile(rows, (bunch, 1))
-            if random is not None:
-                random.permuted(order, axis=1, out=order)
+            for one in order if seed is not None else ():
+                shuffle(one, random)
             self.learn(stream, order.reshape(-1))
             count += bunch
             self.monitor.show(passes=count)

@@ -11,18 +11,20 @@ from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.cluster.linear import ClusterDesign
 from widemargin._solvers.linear.coordinate import descend
 from widemargin._solvers.linear.crammer_singer import MulticlassShard
-from widemargin._solvers.linear.design import Design, shifted
+from widemargin._solvers.linear.design import Design, shard_for
 from widemargin._solvers.linear.gram import gram_cost, solve_cost
 from widemargin._solvers.linear.lasso import minimise_l1
 from widemargin._solvers.linear.newton import Newton
-from widemargin._solvers.linear.problem import Loss, MulticlassLoss, Solution, Start
+from widemargin._solvers.linear.problem import Loss, MulticlassLoss, Shard, Solution, Start
 from widemargin._solvers.linear.ridge import Ridge, overflow
+from widemargin._solvers.linear.rotation import rotation_cost
 from widemargin._solvers.linear.rows import Rows
 from widemargin._solvers.linear.shard import RowShard
 from widemargin._solvers.monitor import Monitor
 
 _LARGEST_SYSTEM = 4096  # unknowns in a matrix that is factorised: 128 MB
-# The work of Newton's method, in passes of coordinate descent over the rows.
+_LARGEST_ROTATION = 2**25  # entries in the rows: 256 MB
+# The work of Newton's method on one model, in passes of coordinate descent over the rows.
 _CHEAP, _UNFACTORISED = 60, 600
 
 
@@ -30,14 +32,24 @@ def design_for(X: Matrix | Crew, scaling: float, team: Team) -> Design:
     return ClusterDesign(X, scaling, team) if isinstance(X, Crew) else Design(X, scaling, team)
 
 
+def _pass_cost(rows: Rows, models: int) -> float:
+    """Of one pass of coordinate descent."""
+    return rows.count * (20 + 2 * rows.cost) * (1 if models == 1 else 3 + models / 12) + 50_000
+
+
 def _newton_passes(rows: Rows, models: int, smooth: bool) -> float:
     """About how many passes of coordinate descent cost as much as Newton's method with factorisations."""
     size = models * (rows.width + 1)
     if size > _LARGEST_SYSTEM:
         return math.inf
-    steps, grams = (8, 4) if smooth else (30 * math.sqrt(models), 5 * models)
-    work = steps * solve_cost(size) + grams * rows.count * gram_cost(rows)
-    return work / (models * rows.count * (20 + 2 * rows.cost) + 50_000)
+    steps, grams = (8, 4) if smooth else (30 * models**0.25, 5 * models)
+    return (steps * solve_cost(size) + grams * rows.count * gram_cost(rows)) / _pass_cost(rows, models)
+
+
+def _worth_rotating(rows: Rows, models: int) -> bool:
+    """Whether Newton's method should work in the space of the rows. Very sparse rows would lose too much by it."""
+    fits = rows.count < min(rows.width, _LARGEST_SYSTEM) and rows.count * rows.width <= _LARGEST_ROTATION
+    return fits and rotation_cost(rows) < max(3e8, 2 * _UNFACTORISED * _pass_cost(rows, models))
 
 
 def _flat_fit(loss: Loss) -> float:
@@ -45,6 +57,13 @@ def _flat_fit(loss: Loss) -> float:
     targets = loss.targets[loss.costs > 0]
     low, high = targets.min(), targets.max()
     return (low + high) / 2 if high - low <= 2 * (loss.epsilon or 0) else np.average(loss.targets, weights=loss.costs)
+
+
+def _cold_start(ridge: Ridge, loss: Loss | MulticlassLoss) -> Floats:
+    theta = np.zeros(ridge.shape)
+    if ridge.free and isinstance(loss, Loss):
+        theta[0, -1] = _flat_fit(loss)
+    return theta
 
 
 def _newton_sigma(shard: RowShard | MulticlassShard, loss: Loss | MulticlassLoss, warm: bool) -> float:
@@ -80,31 +99,44 @@ def solve_l2(
     """
     rows, centre = design.centred
     shard = design.shard(loss, team)
-    ridge = Ridge(shard.models, rows.width, design.stiffness, centre)
-    cold = np.zeros(ridge.shape).reshape(-1)
-    if ridge.free and isinstance(loss, Loss):
-        cold[-1] = _flat_fit(loss)
-    theta = cold.copy() if start is None else shifted(start.theta, centre, +1).reshape(-1)
+    models, ridge = shard.models, Ridge(shard.models, rows.width, design.stiffness, centre)
+    theta = _cold_start(ridge, loss) if start is None else design.inward(start.theta, centre)
     if start is not None:
         shard.adopt(start.beta)
+    passes, steps = _newton_passes(rows, models, shard.smooth), 0
+    factorise = passes < _CHEAP or (passes < math.inf and 2 * rows.count > rows.width)
+    rotate = design.local and _worth_rotating(rows, models)
+    if passes > _CHEAP and design.local and (centre is None or ridge.free):
+        budget = passes if factorise and not rotate else min(passes, _UNFACTORISED * math.sqrt(models))
+        status, gap, steps = descend(shard, ridge, theta.reshape(-1), tol, budget, seed, monitor, team)
+        if status is not None:
+            return Solution(design.outward(theta, centre), shard.beta, status, gap, steps)
+    if rotate:
+        rotation, beta = design.rotation, shard.beta
+        shard, theta = shard_for(rotation.rows, loss, team), rotation.inward(theta)
+        shard.adopt(beta)
+        ridge = Ridge(models, rotation.rows.width, design.stiffness, rotation.centre)
+        factorise = theta.size <= _LARGEST_SYSTEM
+    warm = _place_better(shard, ridge, theta, _cold_start(ridge, loss))
+    newton = Newton(shard, ridge, monitor, team, factorise)
+    status, gap, steps = newton.minimise(theta.reshape(-1), _newton_sigma(shard, loss, warm), tol, steps)
+    if rotate:
+        theta = rotation.outward(theta)
+    return Solution(design.outward(theta, centre), shard.beta, status, gap, steps)
+
+
+def _place_better(shard: Shard, ridge: Ridge, theta: Floats, cold: Floats) -> bool:
+    """Place theta in the shard, after making it the cold start unless it is better. Returns whether it was."""
 
     def objective(candidate: Floats) -> float:
-        shard.place(candidate)
-        return shard.tally().loss + product(candidate, ridge.times(candidate)) / 2
+        shard.place(flat := candidate.reshape(-1))
+        return shard.tally().loss + product(flat, ridge.times(flat)) / 2
 
-    passes, status, steps = _newton_passes(rows, shard.models, shard.smooth), None, 0
-    if passes > _CHEAP and design.local and (centre is None or ridge.free):
-        status, gap, steps = descend(shard, ridge, theta, tol, min(passes, _UNFACTORISED), seed, monitor, team)
-    if status is None:
-        tried = start is not None or steps > 0
-        warm = tried and objective(cold) > objective(theta)
-        if not warm and (tried or cold.any()):
-            theta = cold
-            shard.place(theta)
-        factorise = passes < _CHEAP or (passes < math.inf and 2 * rows.count > rows.width)
-        newton = Newton(shard, ridge, monitor, team, factorise)
-        status, gap, steps = newton.minimise(theta, _newton_sigma(shard, loss, warm), tol, steps)
-    return Solution(shifted(theta.reshape(ridge.shape), centre, -1), shard.beta, status, gap, steps)
+    if (theta != cold).any() and objective(cold) > objective(theta):
+        return True
+    theta[:] = cold
+    shard.place(cold.reshape(-1))
+    return False
 
 
 def solve_l1(
@@ -115,11 +147,11 @@ def solve_l1(
     rows, centre = design.centred if free else (design.rows, None)
     shard, theta = RowShard(rows, loss, team), np.zeros((1, rows.width + 1))
     if start is not None:
-        theta = shifted(start.theta, centre, +1)
+        theta = design.inward(start.theta, centre)
     elif free:
         theta[0, -1] = _flat_fit(loss)
     status, gap, steps = minimise_l1(shard, theta[0], 1 / (design.scaling or 1), tol, monitor, team)
-    return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
+    return Solution(design.outward(theta, centre), shard.beta, status, gap, steps)
 
 
 def solve_linear_kernel(
@@ -140,11 +172,11 @@ def solve_linear_kernel(
     design, start = design_for(X, math.inf, team), None
     if beta is not None and beta.any():
         beta = np.ascontiguousarray(beta, np.float64).copy()
-        theta, scores = design.rows.combine(beta, team)[None], np.empty((1, len(beta)))
+        theta, scores = design.rows.combine(beta, team)[None], np.empty((len(beta), 1))
         theta[0, -1] = 0
         design.rows.score(theta, scores, team)
-        theta[0, -1] = np.median((targets - scores[0])[beta != 0])
-        start = Start(theta, beta[None])
+        theta[0, -1] = np.median((targets - scores[:, 0])[beta != 0])
+        start = Start(design.outward(theta, None), beta[None])
     solution = solve_l2(design, Loss(targets, upper, epsilon), tol, monitor, team, start)
     found = solution.beta[0].copy()
     # What the sum is out by goes to the rows on the margin, or if they have no room, to all on the heavier side.

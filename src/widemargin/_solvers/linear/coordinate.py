@@ -13,13 +13,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, aligned, round_up
+from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.matrices import product
-from widemargin._compute.simd import VECTOR_BYTES
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.problem import Shard
 from widemargin._solvers.linear.ridge import Ridge
-from widemargin._solvers.linear.rows import LONGEST_CALL, Rows
+from widemargin._solvers.linear.rows import LONGEST_CALL, Rows, interleaved, shuffle
 from widemargin._solvers.monitor import Monitor, Status
 
 _ROUND = 12  # the most passes' worth of work between two measurements
@@ -35,7 +34,7 @@ class Sweepable(Shard, Protocol):
     ) -> tuple[Any, ...]:
         """Step on these rows in turn, moving the intercept by ``rate`` times each change in beta.
 
-        ``table`` is theta with a row for each feature, padded to whole vectors if there are several models.
+        ``table`` is theta, ``interleaved``.
         Rows that a change of ``slack`` in their residual could move are packed at the front of ``order``, and the
         squared changes in their residuals at the front of ``unrest``. Returns their count, and the gap of the rows
         as each was met. ``screen`` only packs, using the residuals that ``place`` left.
@@ -49,24 +48,21 @@ def descend(
 
     The status is None if the solution would take more work than ``passes`` over the rows.
     """
-    rows, (models, side) = shard.rows, ridge.shape
-    random, weighted = np.random.default_rng(seed), np.flatnonzero(shard.costs)
+    rows, models = shard.rows, ridge.shape[0]
+    random, weighted = np.array([seed], np.uint64), np.flatnonzero(shard.costs)
     piece = max(1, int(LONGEST_CALL / (4 * models * rows.cost)))
     rate = 0.0
     if rows.intercept:
         rate = 0.015 * float(np.median(rows.squared_norms[weighted])) or 1.0
         rate = rate if ridge.free else min(rate, 1 / ridge.stiffness)
-    # A feature's weights in all the models lie together, so that one visit to memory serves them all.
-    columns = 1 if models == 1 else round_up(models, VECTOR_BYTES // 8)
-    table = aligned(side * columns, np.float64).reshape(side, columns)
-    table[:, :models], table[:, models:] = shard.pull().reshape(ridge.shape).T, 0
+    table = interleaved(shard.pull().reshape(ridge.shape))
     intercepts, tether, loose = table[-1, :models], theta[ridge.intercepts].copy(), 1 - rate * ridge.stiffness
     intercepts[:] = rate * intercepts + loose * tether
 
     def sweep(active: Ints, slack: float, screen: bool) -> tuple[Ints, Floats, float]:
         unrest, count, met = np.empty(len(active)), 0, 0.0
         if not screen:
-            random.shuffle(active)
+            shuffle(active, random)
         for start in range(0, len(active), piece):
             team.check()
             kept, gap = shard.sweep(active[start : start + piece], unrest[count:], table, rate, slack, screen)
@@ -78,8 +74,7 @@ def descend(
     history: list[tuple[float, float]] = []
     while True:
         theta.reshape(ridge.shape)[:] = table[:, :models].T
-        if rounds or theta.any():
-            shard.place(theta)
+        shard.place(theta)
         sums = shard.tally()
         gap = ridge.relative_gap(shard, theta, sums)
         status = Status.CONVERGED if gap <= tol else monitor.limit(rounds)
@@ -95,8 +90,8 @@ def descend(
             active, unrest, met = sweep(active, slack, False)
             usual = unrest.sum() / max(len(active), 1)
             # Near duplicates pass their error back and forth long after the other rows have settled.
-            restless = active[unrest > usual]
-            if 0 < len(restless) < len(active) / 8:
+            if 0 < np.count_nonzero(unrest > usual) < len(active) / 8:
+                restless = active[unrest > usual]
                 for _ in range(min(40, len(active) // len(restless))):
                     work += len(restless) / len(weighted)
                     restless = sweep(restless, math.inf, False)[0]
@@ -112,4 +107,8 @@ def _work_ahead(history: list[tuple[float, float]], tol: float) -> float:
     if len(history) < 5:
         return 0.0
     (before, was), (work, gap) = history[-4], history[-1]
+    if not gap < was < 1:
+        return 0.0 if gap < was else math.inf
+    # Over the dual objective, the gap falls at a steady pace. Over the primal, it lingers near 1 at first.
+    was, gap = was / (1 - was), gap / (1 - gap)
     return (work - before) * math.log(gap / tol) / math.log(was / gap) if gap < was else math.inf

@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Matrix
+from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._compute.matrices import compress
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.crammer_singer import MulticlassShard
 from widemargin._solvers.linear.problem import Loss, MulticlassLoss
+from widemargin._solvers.linear.rotation import Rotation
 from widemargin._solvers.linear.rows import Rows
 from widemargin._solvers.linear.shard import RowShard
 
@@ -23,12 +24,35 @@ class Design:
     local = True  # whether the rows are here, for coordinate descent and for several solves at once
 
     def __init__(self, X: Matrix, scaling: float, team: Team) -> None:
-        self.rows, self.scaling = Rows(X, scaling > 0), scaling
+        self.width, self.scaling, self._team = X.shape[1], scaling, team
         self.stiffness = (1 / scaling) * (1 / scaling) if scaling else 1.0
+        self._columns: Ints | None = None  # the positions in a model that ``rows`` has, if not all
+        self.rows = Rows(X, scaling > 0)
         if self.rows.dense and X.shape[1] >= 128 and X.size >= 500_000:
             sample = X[:: 1 + len(X) // 64]
             if np.count_nonzero(sample) < sample.size / 4:  # passes over wide rows wait on memory, zeros included
                 self.rows = Rows(compress(X, team), scaling > 0)
+        elif not self.rows.dense and 0 < 2 * X.nnz < self.width:  # most columns are empty, as hashing leaves them
+            used, places = np.unique(X.indices, return_inverse=True)
+            self._columns = np.append(used, self.width)
+            self.rows = Rows(type(X)((X.data, places, X.indptr), (X.shape[0], len(used))), scaling > 0)
+
+    def inward(self, theta: Floats, centre: Floats | None) -> Floats:
+        """A copy of the caller's models, for ``rows`` less the centre."""
+        return _shifted(theta.copy() if self._columns is None else theta.take(self._columns, axis=1), centre, +1)
+
+    def outward(self, theta: Floats, centre: Floats | None) -> Floats:
+        """The reverse of ``inward``. It may overwrite theta."""
+        theta = _shifted(theta, centre, -1)
+        if self._columns is None:
+            return theta
+        whole = np.zeros((len(theta), self.width + 1))
+        whole[:, self._columns] = theta
+        return whole
+
+    @functools.cached_property
+    def rotation(self) -> Rotation:
+        return Rotation(*self.centred, self._team)
 
     def shard(self, loss: Loss | MulticlassLoss, team: Team) -> RowShard | MulticlassShard:
         return shard_for(self.centred[0], loss, team)
@@ -55,9 +79,7 @@ class Design:
         return Rows(moved, True), centre.astype(np.float64)
 
 
-def shifted(theta: Floats, centre: Floats | None, sign: int) -> Floats:
-    """The same models, for rows from which ``sign * centre`` is taken."""
-    theta = theta.copy()
+def _shifted(theta: Floats, centre: Floats | None, sign: int) -> Floats:
     if centre is not None:
         theta[:, -1] += sign * (theta[:, :-1] * centre).sum(axis=1)
     return theta

@@ -38,18 +38,47 @@ def solve_cost(size: int) -> float:
     return size**2 * (2 + _TILED_COST * size / 4)
 
 
+def panel_for(rows: Rows) -> Floats:
+    """The working memory of ``add_gram``. It is empty if the rows are too sparse for tiles."""
+    return np.empty((_PANEL if gram_cost(rows) == _tiled_cost(rows) else 0, padded(rows.width + 1)[1]))
+
+
 def gram(rows: Rows, weights: Floats, team: Team) -> Floats:
     """``sum(weight x x')``, for weights of at least zero."""
-    shape, cost = padded(rows.width + 1), gram_cost(rows)
-    tiled = cost == _tiled_cost(rows)
 
     def add(total: Floats, start: int, stop: int) -> None:
-        if tiled:
-            _add_tiled(rows.packed, weights, np.empty((_PANEL, shape[1])), total, start, stop)
-        else:
-            _add_scattered(rows.packed, weights, total, start, stop)
+        add_gram(rows.packed, weights, panel_for(rows), total, start, stop)
 
-    return rows.sum(add, shape, cost, team)
+    return rows.sum(add, padded(rows.width + 1), gram_cost(rows), team)
+
+
+class RunningGram:
+    """``gram`` for weights that change in few rows from one call to the next: only those rows are summed again."""
+
+    def __init__(self, rows: Rows, team: Team) -> None:
+        self._rows, self._team = rows, team
+        self._last: tuple[Floats, Floats] | None = None
+
+    def at(self, weights: Floats) -> Floats:
+        if gram_cost(self._rows) < 150:  # finding the changes would cost about as much
+            return gram(self._rows, weights, self._team)
+        total = self._updated(weights)
+        if total is None:
+            total = gram(self._rows, weights, self._team)
+        self._last = weights.copy(), total
+        return total.copy()
+
+    def _updated(self, weights: Floats) -> Floats | None:
+        if self._last is None:
+            return None
+        change, total = weights - self._last[0], self._last[1]
+        if 2 * np.count_nonzero(change) > np.count_nonzero(weights):
+            return None
+        taken = gram(self._rows, np.maximum(-change, 0), self._team)
+        total -= taken
+        total += gram(self._rows, np.maximum(change, 0), self._team)
+        # Taking away rows far larger than the rest would leave only their rounding. The penalty adds about 1.
+        return total if (taken.diagonal() < 1e3 * (total.diagonal() + 1)).all() else None
 
 
 def factorise(matrix: Floats, size: int, team: Team) -> None:
@@ -81,7 +110,7 @@ def _add_products(total: Floats, panel: Floats, first: Any, sign: float) -> None
                 at += side
 
 
-@jit
+@inner
 def _add_tiled(rows: Packed, weights: Floats, panel: Floats, total: Floats, start: int, stop: int) -> None:
     filled = 0
     for i in range(start, stop):
@@ -97,7 +126,7 @@ def _add_tiled(rows: Packed, weights: Floats, panel: Floats, total: Floats, star
             filled = 0
 
 
-@jit
+@inner
 def _add_scattered(rows: Packed, weights: Floats, total: Floats, start: int, stop: int) -> None:
     values, indices, _, width, intercept = rows
     for i in range(start, stop):
@@ -109,6 +138,15 @@ def _add_scattered(rows: Packed, weights: Floats, total: Floats, start: int, sto
                     line[indices[right]] += factor * values[right]
                 line[width] += factor * intercept
             total[width, width] += weights[i] * intercept
+
+
+@jit
+def add_gram(rows: Packed, weights: Floats, panel: Floats, total: Floats, start: int, stop: int) -> None:
+    """Add these rows' part of ``gram`` to the total."""
+    if len(panel):
+        _add_tiled(rows, weights, panel, total, start, stop)
+    else:
+        _add_scattered(rows, weights, total, start, stop)
 
 
 @jit(reorder=True)

@@ -31,8 +31,7 @@ def minimise_l1(
     shard: RowShard, theta: Floats, intercept_price: float, tol: float, monitor: Monitor, team: Team
 ) -> tuple[Status, float, int]:
     """Improve theta in place, under ``|w|_1 + intercept_price |b|``. Returns the status, gap and steps."""
-    if theta.any():
-        shard.place(theta)
+    shard.place(theta)
     prices = np.append(np.ones(shard.rows.width), intercept_price)
     sums, steps, idle, least_gap, previous = shard.respond(math.inf), 0, 0, math.inf, math.inf
     inflation = math.inf if shard.rows.roomy else 1.0

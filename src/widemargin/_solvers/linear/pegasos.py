@@ -33,8 +33,7 @@ class Stream:
 
     @property
     def coef(self) -> Floats:
-        present, past = self.numbers[:, _PRESENT, None], self.numbers[:, _PAST, None]
-        return present * self.vectors[:, 0] + past * self.vectors[:, 1]
+        return np.einsum("mv,mvf->mf", self.numbers[:, [_PRESENT, _PAST]], self.vectors)
 
     @property
     def intercept(self) -> Floats:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
@@ -10,8 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from widemargin._compute.arrays import Floats, Ints, Matrix, frozen
-from widemargin._compute.jit import inner, jit
+from widemargin._compute.arrays import Floats, Ints, Matrix, aligned, frozen, round_up
+from widemargin._compute.jit import Function, inner, jit
+from widemargin._compute.simd import VECTOR_BYTES, fma, lanes, load, splat, store
 from widemargin._compute.threads import Team
 
 # (values, column indices, row starts, width, has an intercept). Dense rows have no indices and no starts.
@@ -58,8 +59,22 @@ class Rows:
         return norms
 
     def score(self, theta: Floats, out: Floats, team: Team) -> None:
-        """``out[c, i]`` becomes the product of row i with ``theta[c]``."""
-        team.split(functools.partial(_score, self.packed, theta, out), self.count, self.cost * len(theta))
+        """``out[i, c]`` becomes the product of row i with ``theta[c]``."""
+        models, apart = len(theta), self.cost * len(theta)
+        if not theta[:, : self.width].any():  # as at a cold start
+            out[:] = theta[:, -1] if self.intercept else 0
+            return
+        vectors = -(-models // (VECTOR_BYTES // 8))
+        together = 4 + vectors * (self.entries + 10 * self.width / max(self.count, 1))
+        if models == 1 or apart < together:
+            team.split(functools.partial(_score_apart, self.packed, theta, out), self.count, apart)
+            return
+        table = interleaved(theta)
+
+        def piece(start: int, stop: int) -> None:
+            _score_together(self.packed, table, np.empty(table.shape[1]), out, start, stop)
+
+        team.split(piece, self.count, together)
 
     def combine(self, factors: Floats, team: Team) -> Floats:
         """The sum of the rows, each times its factor."""
@@ -95,6 +110,24 @@ class Rows:
         return functools.reduce(lambda a, b: np.add(a, b, out=a), team.map(share, range(threads)))
 
 
+def interleaved(theta: Floats) -> Floats:
+    """Models as a table with a row for each feature, so that one visit to memory serves them all.
+
+    With several models, the rows are padded to whole vectors.
+    """
+    models, side = theta.shape
+    columns = 1 if models == 1 else round_up(models, VECTOR_BYTES // 8)
+    table = aligned(side * columns, np.float64).reshape(side, columns)
+    table[:, :models], table[:, models:] = theta.T, 0
+    return table
+
+
+def inlined(function: Function) -> Function:
+    """For an ``inner`` function that is called for each row: passing its arrays would cost as much as its work."""
+    cast(Any, function).targetoptions["forceinline"] = True
+    return function
+
+
 @intrinsic
 def fetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading an element into the cache."""
@@ -124,25 +157,31 @@ def column(rows: Packed, at: int, start: int) -> Any:
     return np.int64(rows[1][at]) if len(rows[2]) else np.int64(at - start)
 
 
+@inlined
 @inner
-def prefetch(rows: Packed, order: Ints, at: int) -> int:
-    """Start loading a row that comes soon after ``order[at]``, and return its number.
-
-    The processor cannot foresee a shuffled order.
-    """
+def fetch_row(rows: Packed, i: int) -> None:
+    """Start loading a row. The processor cannot foresee a shuffled order, or which rows are skipped."""
     values, indices, starts, _, _ = rows
-    soon = order[min(at + 3, len(order) - 1)]
-    start, stop = span(rows, soon)
+    start, stop = span(rows, i)
     for place in range(np.int64(start), np.int64(min(stop, start + np.uint64(256))), 16):
         fetch(values, place)
         fetch(values, place + 8)
         if len(starts):
             fetch(indices, place)
-    if len(starts):
-        fetch(starts, order[min(at + 8, len(order) - 1)])
+
+
+@inlined
+@inner
+def prefetch(rows: Packed, order: Ints, at: int) -> int:
+    """Start loading a row that comes soon after ``order[at]``, and return its number."""
+    soon = order[min(at + 3, len(order) - 1)]
+    fetch_row(rows, soon)
+    if len(rows[2]):
+        fetch(rows[2], order[min(at + 8, len(order) - 1)])
     return soon
 
 
+@inlined
 @inner
 def _sparse_dot(values: Floats, indices: Ints, at: Any, stop: Any, theta: Floats) -> float:
     """Unrolled by hand: left to reorder the sum, the compiler would use gather instructions, which are slower."""
@@ -159,6 +198,7 @@ def _sparse_dot(values: Floats, indices: Ints, at: Any, stop: Any, theta: Floats
     return (s0 + s1) + (s2 + s3)
 
 
+@inlined
 @inner(reorder=True)
 def dot(rows: Packed, i: int, theta: Floats) -> float:
     values, indices, starts, width, intercept = rows
@@ -171,6 +211,7 @@ def dot(rows: Packed, i: int, theta: Floats) -> float:
     return total
 
 
+@inlined
 @inner(reorder=True)
 def add_row(rows: Packed, i: int, factor: float, theta: Floats) -> None:
     """Add a multiple of row i to the weights. The intercept is left to the caller."""
@@ -184,6 +225,7 @@ def add_row(rows: Packed, i: int, factor: float, theta: Floats) -> None:
             theta[j] += factor * values[start + j]
 
 
+@inlined
 @inner(reorder=True)
 def squared_norm(rows: Packed, i: int) -> float:
     start, stop = span(rows, i)
@@ -199,21 +241,42 @@ def _squared_norms(rows: Packed, out: Floats, start: int, stop: int) -> None:
         out[i] = squared_norm(rows, i)
 
 
+@inner
+def dot_all(rows: Packed, i: int, table: Floats, out: Floats) -> None:
+    """Row i's score in every model of an ``interleaved`` table."""
+    start, stop = span(rows, i)
+    for first in range(0, len(out), lanes(table)):
+        scores = load(table, rows[3] * len(out) + first) if rows[4] else splat(table, 0.0)
+        for at in range(start, stop):
+            scores = fma(load(table, column(rows, at, start) * len(out) + first), rows[0][at], scores)
+        store(out, first, scores)
+
+
 @jit
-def _score(rows: Packed, theta: Floats, out: Floats, start: int, stop: int) -> None:
+def _score_together(rows: Packed, table: Floats, line: Floats, out: Floats, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        dot_all(rows, i, table, line)
+        for model in range(out.shape[1]):
+            out[i, model] = line[model]
+
+
+@jit
+def _score_apart(rows: Packed, theta: Floats, out: Floats, start: int, stop: int) -> None:
     # Dense rows should stay in the cache while the models take turns; with sparse rows, the model should.
     block = 4096 if len(rows[2]) else 16
     for first in range(start, stop, block):
         for model in range(len(theta)):
             weights = theta[model]
             for i in range(first, min(stop, first + block)):
-                out[model, i] = dot(rows, i, weights)
+                out[i, model] = dot(rows, i, weights)
 
 
 @jit
 def _combine(rows: Packed, factors: Floats, total: Floats, start: int, stop: int) -> None:
-    constant = 0.0
+    constant, uncached = 0.0, len(rows[0]) > 1 << 20
     for i in range(start, stop):
+        if uncached and i + 16 < stop and factors[i + 16] != 0:
+            fetch_row(rows, i + 16)
         if factors[i] != 0:
             add_row(rows, i, factors[i], total)
             constant += factors[i]
@@ -229,12 +292,29 @@ def _gram_times(rows: Packed, weights: Floats, vector: Floats, total: Floats, st
             total[rows[3]] += factor * rows[4]
 
 
+@inner
+def add_squares(rows: Packed, i: int, weight: float, total: Floats) -> None:
+    """Add a multiple of the squares of row i's values, and of its intercept's."""
+    values, _, _, width, intercept = rows
+    start, stop = span(rows, i)
+    for at in range(start, stop):
+        total[column(rows, at, start)] += weight * values[at] * values[at]
+    total[width] += weight * intercept
+
+
 @jit
 def _gram_diagonal(rows: Packed, weights: Floats, total: Floats, start: int, stop: int) -> None:
-    values, _, _, width, intercept = rows
     for i in range(start, stop):
         if weights[i] != 0:
-            first, last = span(rows, i)
-            for at in range(first, last):
-                total[column(rows, at, first)] += weights[i] * values[at] * values[at]
-            total[width] += weights[i] * intercept
+            add_squares(rows, i, weights[i], total)
+
+
+@jit
+def shuffle(order: Ints, seed: Ints) -> None:
+    """Permute ``order`` at random, advancing the one uint64 in ``seed``. NumPy's own takes as long as a short step."""
+    state = seed[0]
+    for at in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's MMIX generator
+        other = np.uint64(np.int64(state >> np.uint64(24)) * 2.0**-40 * (at + 1))
+        order[at], order[other] = order[other], order[at]
+    seed[0] = state

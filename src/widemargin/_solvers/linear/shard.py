@@ -9,7 +9,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
-from widemargin._solvers.linear.gram import gram
+from widemargin._solvers.linear.gram import RunningGram
 from widemargin._solvers.linear.problem import Loss, Sums
 from widemargin._solvers.linear.rows import WORTH_THREADS, Packed, Rows, add_row, dot, fetch, prefetch
 
@@ -46,7 +46,7 @@ class RowShard:
         self._state = state = np.zeros((7, rows.count))
         state[_TARGET], state[_COST], state[_RESIDUAL] = loss.targets, loss.costs, loss.targets
         self.costs, self.beta, self.curvatures = state[_COST], state[_BETA : _BETA + 1], state[_CURVATURE]
-        self._shifts = state[_SHIFT : _SHIFT + 1]
+        self._gram = RunningGram(rows, team)
 
     def adopt(self, beta: Floats) -> None:
         """Take the nearest feasible values to these as the first rows' beta."""
@@ -56,9 +56,8 @@ class RowShard:
         self.beta[0, :count] = given if self.smooth else np.clip(given, -costs, costs)
 
     def place(self, theta: Floats) -> None:
-        residuals = self._state[_RESIDUAL : _RESIDUAL + 1]
-        self.rows.score(theta[None], residuals, self._team)
-        np.subtract(self._state[_TARGET], residuals, out=residuals)
+        self.aim(theta)
+        np.subtract(self._state[_TARGET], self._state[_SHIFT], out=self._state[_RESIDUAL])
 
     def tally(self) -> Sums:
         return self._sums(self.beta[0])
@@ -82,7 +81,7 @@ class RowShard:
         return self._sums(beta), self.rows.combine(beta, self._team)
 
     def curvature(self) -> Floats:
-        return gram(self.rows, self.curvatures, self._team)
+        return self._gram.at(self.curvatures)
 
     def curvature_diagonal(self) -> Floats:
         return self.rows.gram_diagonal(self.curvatures, self._team)
@@ -92,7 +91,7 @@ class RowShard:
 
     def aim(self, direction: Floats, rows: Rows | None = None) -> None:
         """``rows`` may hold just the columns that the direction covers."""
-        (rows or self.rows).score(direction[None], self._shifts, self._team)
+        (rows or self.rows).score(direction[None], self._state[_SHIFT].reshape(-1, 1), self._team)
 
     def slope(self, sigma: float, step: float) -> tuple[float, float]:
         return added(self._team, _slope, self.rows.count, 1, self._state, self._form, sigma, step)
