@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 from widemargin._insight.derivation.notation import Block, as_latex, as_markdown, as_text
 from widemargin._insight.derivation.solution import Problem, Solution, solve
-from widemargin._insight.derivation.working import Working, weights
+from widemargin._insight.derivation.working import Working
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -25,7 +26,9 @@ class Derivation:
     alpha : tuple
         Each point's multiplier. These and the next two are Fractions, or floats with the RBF kernel.
     w : tuple or None
-        The weights. With a polynomial or RBF kernel they lie in the kernel's space, and this is None.
+        The weights: f(x) is b plus their products with ``monomials``. The RBF kernel's are endless, so it has None.
+    monomials : tuple or None
+        The features that each weight multiplies, from 0: ``(1,)`` is x[1], and ``(0, 0, 1)`` is x[0] ** 2 * x[1].
     b : Fraction or float
     margin : float
         The margin's full width, 2 / ||w||.
@@ -38,12 +41,16 @@ class Derivation:
     def __init__(self, problem: Problem, solution: Solution) -> None:
         number: Callable[[Fraction], Any] = Fraction if problem.exact else float
         self.alpha = tuple(map(number, solution.alpha))
-        self.w = tuple(weights(problem, solution.alpha)) if problem.kernel == "linear" else None
+        self.monomials = tuple(problem.monomials) if problem.exact else None
         self.b = number(solution.b)
         self.margin = 2 / math.sqrt(solution.squared_norm) if solution.squared_norm else math.inf
         self.support = tuple(i for i, value in enumerate(solution.alpha) if value)
         self.classes = tuple(problem.classes)
-        self._blocks = list(Working(problem, solution).blocks())
+        self._problem, self._blocks = problem, list(Working(problem, solution).blocks())
+
+    @cached_property
+    def w(self) -> tuple[Fraction, ...] | None:  # on demand, since a polynomial can have 50,000 terms
+        return tuple(self._problem.weights(list(self.alpha))) if self._problem.exact else None
 
     def _written(self, write: Callable[[Block], str]) -> str:
         return "\n\n".join(map(write, self._blocks))

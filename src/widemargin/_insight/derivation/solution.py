@@ -1,8 +1,10 @@
 """A small problem read as fractions, and solved by the real solver with an exact finish."""
 
+import itertools
 import math
 import numbers
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -15,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from widemargin._compute.arrays import Floats
 from widemargin._estimators.kernel_classifiers import SVC
 from widemargin._estimators.validation import check_labels
-from widemargin._insight.derivation.exact import Dual, Vector, dot
+from widemargin._insight.derivation.exact import ONE, ZERO, Dual, Vector, dot
 from widemargin._insight.kernel_values import kernel_matrix
 from widemargin._kernels.formula import Kernel
 
@@ -104,6 +106,24 @@ class Problem:
     def dual(self) -> Dual:
         y = self.y
         return Dual([[y[i] * y[j] * value for j, value in enumerate(row)] for i, row in enumerate(self.K)], y, self.C)
+
+    @cached_property
+    def monomials(self) -> list[tuple[int, ...]]:
+        """The products of features that f is linear in, the highest degree first. (0, 0, 1) is x0 x0 x1."""
+        features, degrees = range(len(self.points[0])), [1] if self.kernel == "linear" else range(self.degree, 0, -1)
+        return [each for degree in degrees for each in itertools.combinations_with_replacement(features, degree)]
+
+    def weights(self, alpha: Vector) -> Vector:
+        """The coefficient in f of each of ``monomials``. The constant's is zero, since y.alpha is."""
+        degree, gamma, coef0 = (1, ONE, ZERO) if self.kernel == "linear" else (self.degree, self.gamma, self.coef0)
+        support = [(value * y, x) for value, y, x in zip(alpha, self.y, self.points, strict=True) if value]
+        weights = []
+        for monomial in self.monomials:
+            size = len(monomial)
+            ways = math.perm(degree, size) // math.prod(map(math.factorial, Counter(monomial).values()))
+            total = sum(signed * math.prod(x[k] for k in monomial) for signed, x in support)
+            weights.append(ways * gamma**size * coef0 ** (degree - size) * total)
+        return weights
 
     def run_solver(self, steps: int = -1) -> tuple[Floats, int]:
         """The real solver's alphas after at most this many SMO steps, and the number of steps that it took."""

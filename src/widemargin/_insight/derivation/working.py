@@ -1,14 +1,13 @@
 """The steps of the worked solution, as a teacher would write them."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
 
-from widemargin._insight.derivation.exact import ZERO, Quadratic, Vector, dot, solve_linear
+from widemargin._insight.derivation.exact import ZERO, Quadratic, dot, solve_linear
 from widemargin._insight.derivation.notation import Block, Equations, Heading, Numbers, Table, Verbatim
 from widemargin._insight.derivation.solution import Problem, Solution
 
@@ -35,10 +34,9 @@ def _expanded(s: Quadratic) -> Terms:
     return [*squares, *mixed, *zip(s.slope, names, strict=True), (s.constant, "")]
 
 
-def weights(problem: Problem, alpha: Vector) -> Vector:
-    """w, for the linear kernel."""
-    signed = [a * y for a, y in zip(alpha, problem.y, strict=True)]
-    return [dot(signed, column) for column in zip(*problem.points, strict=True)]
+def _monomial(features: tuple[int, ...]) -> str:
+    powers = ((f"x^{{({k + 1})}}", power) for k, power in Counter(features).items())
+    return " ".join(name if power == 1 else f"({name})^{power}" for name, power in powers)
 
 
 class Working:
@@ -221,7 +219,7 @@ class Working:
         yield rf"The support vectors are the points with $\alpha_i > 0$: {_points(support)}."
         if self.linear:
             terms = [(value, f"x_{{{i + 1}}}") for i, value in signed.items()]
-            yield Equations(number.long_sum("w = ", terms, f" = {number.vector(weights(problem, self.alpha))}"))
+            yield Equations(number.long_sum("w = ", terms, f" = {number.vector(problem.weights(self.alpha))}"))
         else:
             yield Equations(number.long_sum("w = ", [(v, rf"\phi(x_{{{i + 1}}})") for i, v in signed.items()]))
         if free := self.dual.free(self.alpha):
@@ -235,28 +233,13 @@ class Working:
             yield rf"No support vector is free, so the KKT conditions only ask for ${low} \le b \le {high}$."
             yield Equations([rf"b = {number(b)} \quad \text{{(the midpoint)}}"])
         yield "A new point $x$ gets the sign of"
-        if self.linear:
-            features = [(value, f"x^{{({k + 1})}}") for k, value in enumerate(weights(problem, self.alpha))]
-            yield Equations(number.long_sum("f(x) = ", [*features, (b, "")]))
-            return
-        lines = number.long_sum("f(x) = ", [*((v, f"K(x_{{{i + 1}}}, x)") for i, v in signed.items()), (b, "")])
-        if problem.exact and math.comb(len(problem.points[0]) + problem.degree, problem.degree) <= _MOST_MONOMIALS:
-            lines += number.long_sum("f(x) = ", self._monomials(signed))
+        lines = []
+        if not self.linear:
+            lines += number.long_sum("f(x) = ", [*((v, f"K(x_{{{i + 1}}}, x)") for i, v in signed.items()), (b, "")])
+        if problem.exact and len(problem.monomials) < _MOST_MONOMIALS:
+            terms = list(zip(problem.weights(self.alpha), map(_monomial, problem.monomials), strict=True))
+            lines += number.long_sum("f(x) = ", [*terms, (b, "")])
         yield Equations(lines)
-
-    def _monomials(self, signed: dict[int, Fraction]) -> Terms:
-        """The polynomial kernel's f, multiplied out."""
-        problem, width = self.problem, len(self.problem.points[0])
-        factors = {i: [*(problem.gamma * value for value in problem.points[i]), problem.coef0] for i in signed}
-        terms = []
-        for choice in itertools.combinations_with_replacement(range(width + 1), problem.degree):
-            powers = Counter(choice)
-            ways = math.factorial(problem.degree) // math.prod(map(math.factorial, powers.values()))
-            value = ways * dot(list(signed.values()), [math.prod(factors[i][k] for k in choice) for i in signed])
-            names = [(f"x^{{({k + 1})}}", power) for k, power in powers.items() if k < width]
-            symbol = " ".join(name if power == 1 else f"({name})^{power}" for name, power in names)
-            terms.append((value if symbol else value + self.solution.b, symbol))
-        return terms
 
     def _margin(self) -> Iterator[Block]:
         square = self.solution.squared_norm
