@@ -14,7 +14,7 @@ import pytest
 import widemargin as wm
 from tests.files.samples import PINNED, blobs, orders, write_svmlight
 from widemargin._cli.main import COMMANDS
-from widemargin._files.tables import reading
+from widemargin._files.tables import records
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "churn.csv"
 PIN = ["-C", 4, "--gamma", 0.2]
@@ -46,6 +46,7 @@ def test_the_example_from_table_to_predictions(command):
 
 def test_json_and_options(command, model):
     options = ["--drop", "note", "--category", "price", "--class-weight", "large=3", "--scaler", "minmax", "--seed", 5]
+    options += ["--jobs", 1]
     outcome = command("train", "orders.csv", "-t", "SIZE", "-o", "m.wm", "--json", "-q", *PIN, *options)
     summary, saved = json.loads(outcome.out), wm.load("m.wm")
     assert outcome.err == ""
@@ -53,6 +54,7 @@ def test_json_and_options(command, model):
     assert summary["parameters"] == {"kernel": "rbf", **PINNED}
     assert summary["evaluation"] == saved.evaluation_
     assert (saved.scaler, saved.random_state, saved.estimator_.class_weight_[0]) == ("minmax", 5, 3)
+    assert saved.estimator_.n_jobs is None
 
 
 def test_findings_are_printed(command):
@@ -61,7 +63,7 @@ def test_findings_are_printed(command):
 
 
 def test_predict_in_batches_matches_python(command, model, monkeypatch):
-    monkeypatch.setattr(reading, "_BATCH_CHARACTERS", 500)
+    monkeypatch.setattr(records, "_BATCH_CHARACTERS", 500)
     rows = orders().select(reversed(orders().columns)).with_columns(pl.col("city").replace("Lyon", "Oslo"))
     rows.write_csv("new.csv")
     outcome = command("predict", "orders.wm", "new.csv", "-o", "out.csv")
@@ -82,6 +84,8 @@ def test_regression_and_one_class(command, model):
     command("train", "orders.csv", "-t", "price", *PIN)
     outcome = command("predict", "orders.wm", "orders.csv")
     np.testing.assert_allclose(frame_of(outcome)["prediction"], wm.load("orders.wm").predict(orders()))
+    in_deviations = (frame_of(outcome)["prediction"] - orders()["price"].mean()) / orders()["price"].std(ddof=0)
+    np.testing.assert_allclose(frame_of(outcome)["score"], in_deviations)
     assert f"r2 {wm.load('orders.wm').score(orders()):#.4g}" in outcome.err
     orders().with_columns(price=pl.lit("to be set")).write_csv("unpriced.csv")
     unscored = command("predict", "orders.wm", "unpriced.csv")
@@ -121,7 +125,6 @@ def test_export(command, model):
 
 def test_a_missing_extra_is_named(command, model, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "widemargin._files.onnx.conversion", raising=False)
     assert 'pip install ".[onnx]"' in command("export", "orders.wm", "--to", "onnx", fails=True).err
 
 
@@ -138,13 +141,15 @@ def test_a_missing_extra_is_named(command, model, monkeypatch):
         ("train fake.xlsx -t size -o out", "is not a workbook"),
         ("predict orders.csv orders.wm -o out", "orders.csv is not a widemargin or LIBSVM model"),
         ("predict orders.wm late.csv -o out", "late.csv, line 62: 'heavy' in column 'weight'"),
+        ("predict orders.wm summed.csv -o out", "summed.csv, line 62: 'Total' in column 'order_id' marks a row of"),
         ("predict orders.wm orders.csv --keep citi -o out", "Did you mean 'city'?"),
         ("export orders.wm --to libsvm -o out", "holds no preprocessing"),
     ],
 )
 def test_errors_name_the_cause_and_leave_files_whole(arguments, message, command, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_BATCH_CHARACTERS", 500)
+    monkeypatch.setattr(records, "_BATCH_CHARACTERS", 500)
     Path("late.csv").write_text(orders().write_csv() + "1,heavy,Lyon,2023-01-01,,1,small\n", "utf-8")
+    Path("summed.csv").write_text(orders().write_csv() + "Total,90000,,,,9000,\n", "utf-8")
     for name in ("out", "fake.parquet", "fake.xlsx"):
         Path(name).write_text("precious")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}

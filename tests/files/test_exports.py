@@ -51,6 +51,21 @@ def test_onnx_runtime_reproduces_estimators(model, y, tmp_path):
     assert_reproduced(run_onnx(model.fit(X, y), tmp_path, {"X": rows}), model, rows)
 
 
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_onnx_of_sparse_rows_stays_small(kernel, tmp_path):
+    rows = sp.random_array((60, 3000), density=0.01, rng=0, format="csr")
+    model = wm.SVC(kernel=kernel, probability=True).fit(rows, LABELS)
+    assert_reproduced(run_onnx(model, tmp_path, {"X": rows.toarray()}), model, rows)
+    assert (tmp_path / "model.onnx").stat().st_size < 130_000
+
+
+def test_onnx_of_a_class_without_support_vectors(tmp_path):
+    header = "svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 3\ntotal_sv 2\nrho 0.1 0.2 -0.3\nlabel 1 2 3\n"
+    (tmp_path / "model").write_text(header + "nr_sv 1 0 1\nSV\n0 1 1:1 4:1\n-1 0 2:1\n")
+    model = wm.load(tmp_path / "model")
+    assert_reproduced(run_onnx(model, tmp_path, {"X": X}), model, X)
+
+
 def test_onnx_keeps_its_digits_far_from_the_origin(tmp_path):
     model = wm.SVC(gamma=0.3).fit(sp.csr_array(X + 1e7), LABELS)
     assert_reproduced(run_onnx(model, tmp_path, {"X": X + 1e7}), model, X + 1e7)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.files.samples import PINNED, orders, rows_of, text_of
 from widemargin import TableModel, read_table
-from widemargin._files.tables import cells, reading
+from widemargin._files.tables import cells, reading, records, workbooks
 from widemargin._files.tables.table import from_frame
 
 ROWS = rows_of(orders())
@@ -97,6 +97,24 @@ def test_other_formats_give_the_same_model(model, tmp_path):
     assert_same_model(tmp_path / "orders.XLSX", model)
 
 
+@pytest.mark.parametrize("corner", [(1_048_575, 16_383), (2000, 16_383)])
+def test_a_sheet_past_the_limit_is_refused(corner, tmp_path):
+    with pytest.importorskip("xlsxwriter").Workbook(path := tmp_path / "orders.xlsx") as book:
+        orders().write_excel(book, sheet := book.add_worksheet("Orders"))
+        sheet.write(*corner, "stray")
+    with pytest.raises(ValueError, match="sheet 'Orders' spans over 20,000,000 cells"):
+        read_table(path)
+
+
+def test_a_workbook_past_the_limit_is_refused(tmp_path, monkeypatch):
+    pytest.importorskip("xlsxwriter")
+    orders().write_excel(path := tmp_path / "orders.xlsx", position="C200")
+    assert read_table(path).lines[0] == 201
+    monkeypatch.setattr(workbooks, "_MOST_BYTES", 2 * path.stat().st_size)
+    with pytest.raises(ValueError, match="unzips to"):
+        read_table(path)
+
+
 def test_pandas_gives_the_same_model(model):
     pd = pytest.importorskip("pandas")
     frame = pd.DataFrame(orders().to_dict(as_series=False)).astype({"city": "category", "weight": "Float64"})
@@ -148,7 +166,7 @@ def test_bad_bytes_far_down_have_their_line(tmp_path):
 
 
 def test_batches_are_bounded_and_remember_the_spelling(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_BATCH_CHARACTERS", 100)
+    monkeypatch.setattr(records, "_BATCH_CHARACTERS", 100)
     path = saved(tmp_path, "n;day\n1,5;31/01/2024\n" + "1,500;01/02/2024\n" * 50)
     batches = list(reading.read_batches(path, ["day"]))
     assert max(map(len, batches)) < 10

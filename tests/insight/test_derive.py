@@ -37,8 +37,18 @@ def test_six_points_by_smo():
 def test_xor_is_multiplied_out():
     worked = derive(*XOR, kernel="poly")
     assert worked.alpha == (F(1, 8),) * 4
-    assert worked.w is None
+    assert (worked.monomials, worked.w) == (((0, 0), (0, 1), (1, 1), (0,), (1,)), (0, -1, 0, 0, 0))
     assert "f(x) = -x^(1) x^(2)\n" in str(worked)
+
+
+@pytest.mark.parametrize("coef0", [0, F(3, 2)])
+def test_a_polynomials_weights_give_the_kernels_scores(coef0):
+    worked = derive(*SIX, C=1, kernel="poly", degree=3, gamma="1/5", coef0=coef0)
+    assert all(type(weight) is F for weight in worked.w)
+    for x in [(F(1, 3), 7), (-2, 5)]:
+        K = [(F(np.dot(x, point)) / 5 + coef0) ** 3 for point in SIX[0]]
+        products = [math.prod(x[k] for k in monomial) for monomial in worked.monomials]
+        assert np.dot(worked.w, products) == np.dot(np.multiply(worked.alpha, SIX[1]), K) != 0
 
 
 def assert_kkt(worked, K, y, C):
@@ -127,6 +137,7 @@ def test_bad_input_names_its_cause(X, y, options, cause):
     [
         ("plain.csv", "x1,x2,y\n3,3,1\n4,3,1\n1,1,-1\n"),
         ("typed.csv", "\ufeffpoint;x1;x2;y\r\nA; 3,0;6/2;+1\r\nB;4;3;+1\r\n\r\nC;1;1;-1\r\n"),
+        ("typeset.csv", "x1,x2,y\n3,3,1\n4,3,1\n1,1,\u22121\n"),
         ("indexed.csv", ",x1,x2,y\n0,3,3,1\n1,4,3,1\n2,1,1,-1\n"),
         ("points.svm", "+1 1:3 2:3\n+1 1:4 2:3\n-1 1:1 2:1\n"),
     ],
@@ -142,7 +153,8 @@ def test_the_command_reads_a_file(name, text, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("x,y\n1,a\n,b\n2,b\n", "line 3: a value is missing"),
+        ("x,y\n1,a\n,b\n2,b\n", "line 3: a value is missing from the column 'x'"),
+        ("y,x\n0,1\n1,2\n1,3\n", "column 'x' of"),
         ("x,y\n1,a\n2o,b\n3,b\n", "line 3: '2o'"),
         ("3,4,1\n4,3,1\n1,1,-1\n", "header"),
     ],

@@ -1,12 +1,28 @@
-"""What the commands share: messages, and the options that say how to read a table."""
+"""What the commands share: loading, messages, and the options that say how to read a table."""
 
 import argparse
+import contextlib
+import gc
 import os
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """For a command's imports. Searching the libraries for garbage, then and at exit, would add a third to start-up."""
+    modules = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        gc.enable()
 
 
 def printable(text: str) -> str:
@@ -31,6 +47,13 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     """The keywords for ``read_table`` and ``read_batches``."""
     return {name: getattr(options, name) for name in ("encoding", "decimal", "date_order", "sheet")}
+
+
+def read_file(options: argparse.Namespace) -> Any:
+    """The table in ``options.file``, whose header is the row that names ``options.target``."""
+    from widemargin import read_table
+
+    return read_table(options.file, [options.target] if options.target else [], **reading_options(options))
 
 
 def add_names(parser: Any, flag: str, help: str) -> None:

@@ -3,7 +3,7 @@ allows. The file has a header and up to 30 points. Numbers are used as they stan
 
 import argparse
 
-from widemargin._cli.common import add_names, add_reading_options, printable, reading_options, tell
+from widemargin._cli.common import add_names, add_reading_options, loading, printable, read_file, tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,21 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    import numpy as np
+    with loading():
+        from widemargin import derive
+        from widemargin._insight.points import read_two_classes
 
-    from widemargin import derive
-    from widemargin._files.tables.reading import read_table
-    from widemargin._files.tables.table import listed
-    from widemargin._files.tables.target import read_classes
-    from widemargin._insight.points import read_points
-
-    table = read_table(options.file, [options.target] if options.target else [], **reading_options(options))
-    X, names, target = read_points(table, options.target, options.columns)
-    classes, codes = read_classes(table, target)
-    if (gaps := np.isnan(X).any(axis=1) | (codes < 0)).any():
-        raise ValueError(f"{table.place(int(gaps.argmax()))}: a value is missing.")
-    tell(f"The labels are in {target!r}, and the features in {listed(names)}.")
-    kernel = {name: getattr(options, name) for name in ("kernel", "degree", "gamma", "coef0")}
-    worked = derive(X, classes[codes], options.C, **kernel)
+    X, y = read_two_classes(read_file(options), options.target, options.columns, tell)
+    worked = derive(X, y, options.C, options.kernel, degree=options.degree, gamma=options.gamma, coef0=options.coef0)
     written = {"text": str(worked), "markdown": worked.markdown(), "latex": worked.latex(standalone=True)}
     print(printable(written[options.format]))

@@ -4,7 +4,7 @@ the margins and each alpha follow. It is served to this computer only, and works
 import argparse
 import contextlib
 
-from widemargin._cli.common import add_names, add_reading_options, reading_options, tell
+from widemargin._cli.common import add_names, add_reading_options, loading, read_file, tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +22,12 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError(f"--port must be from 0 to 65535. Got {options.port}.")
     if not options.file and (options.target or options.columns or options.classes):
         raise ValueError("--target, --columns and --classes need a FILE.")
-    import threading
-    import webbrowser
+    with loading():
+        import threading
+        import webbrowser
 
-    from widemargin._files.tables.reading import read_table
-    from widemargin._insight.explorer.scenes import from_table
-    from widemargin._insight.explorer.server import serve
+        from widemargin._insight.explorer.scenes import from_table
+        from widemargin._insight.explorer.server import serve
 
     def ready(address: str) -> None:
         print(address, flush=True)
@@ -35,9 +35,6 @@ def run(options: argparse.Namespace) -> None:
         if not options.no_browser:  # some launchers return only when the browser closes
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    scene = None
-    if options.file:
-        table = read_table(options.file, [options.target] if options.target else [], **reading_options(options))
-        scene = from_table(table, options.target, options.columns, options.classes, tell)
+    scene = options.file and from_table(read_file(options), options.target, options.columns, options.classes, tell)
     with contextlib.suppress(KeyboardInterrupt):
         serve(scene, options.port, ready)

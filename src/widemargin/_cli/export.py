@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from widemargin._cli.common import protect_inputs, tell
+from widemargin._cli.common import loading, protect_inputs, tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     output = options.output or str(Path(options.model).with_suffix(f".{options.to}"))
     protect_inputs(output, options.model)
-    from widemargin import export, load
+    with loading():
+        from widemargin import export, load
 
     export(load(options.model), output, options.to)
     tell(f"Wrote {output}")

@@ -1,8 +1,9 @@
 """Choose a command, run it, and turn its failures into messages.
 
 A command is a module of this package with ``add_arguments(parser)`` and ``run(options)``. Its docstring is its
-description. It imports the library inside ``run``, so that its help is instant, and raises ``ValueError`` or
-``OSError`` for bad input. It may also have ``respell(arguments)``, for flags that argparse cannot read as they stand.
+description. It imports the library inside ``run``, under ``loading``, so that its help is instant. It raises
+``ValueError`` or ``OSError`` for bad input. It may also have ``respell(arguments)``, for flags that argparse cannot
+read as they stand.
 """
 
 import argparse
@@ -31,6 +32,8 @@ COMMANDS = {
 
 
 def _choose(arguments: Sequence[str]) -> str:
+    if arguments and arguments[0] in COMMANDS:
+        return arguments[0]
     parser = argparse.ArgumentParser(
         prog="widemargin",
         description="Support vector machines, from a table to a shipped model.",

@@ -5,7 +5,7 @@ import argparse
 import contextlib
 import sys
 
-from widemargin._cli.common import add_names, add_reading_options, protect_inputs, reading_options, tell
+from widemargin._cli.common import add_names, add_reading_options, loading, protect_inputs, reading_options, tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     protect_inputs(options.output, options.model, options.file)
-    from tqdm import tqdm
+    with loading():
+        from tqdm import tqdm
 
-    from widemargin import load
-    from widemargin._files.streams import replacing
-    from widemargin._files.tables.predictions import Predictions, as_table_model
-    from widemargin._files.tables.reading import read_batches
+        from widemargin import load
+        from widemargin._files.streams import replacing
+        from widemargin._files.tables.bare import as_table_model
+        from widemargin._files.tables.predictions import Predictions
+        from widemargin._files.tables.reading import read_batches
 
     model = as_table_model(load(options.model))
     predictions = Predictions(model, options.keep, escape=not options.raw)

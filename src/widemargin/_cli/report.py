@@ -3,7 +3,7 @@ rows to review. The page shows some rows of the file, so share it as you would t
 
 import argparse
 
-from widemargin._cli.common import add_reading_options, protect_inputs, reading_options, tell
+from widemargin._cli.common import add_reading_options, loading, protect_inputs, reading_options, tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,17 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     files = [options.file, *filter(None, [options.new])]
     protect_inputs(options.output, options.model, *files)
-    from widemargin import load, report
-    from widemargin._files.tables.predictions import as_table_model
-    from widemargin._files.tables.reading import read_table
-    from widemargin._files.tables.target import ONE_CLASS
+    with loading():
+        from widemargin import load, read_table, report
+        from widemargin._files.tables.bare import as_table_model
 
-    model = as_table_model(saved := load(options.model))
-    if model is not saved:
-        model.cv_results_, model.evaluation_ = getattr(saved, "cv_results_", None), {}
-    model.target_ = options.target or model.target_
-    if model.target_ is None and model.task_ != ONE_CLASS:
-        raise ValueError("The model does not know the name of its target. Give it with --target.")
+    model = as_table_model(load(options.model), options.target)
     table, *new = (read_table(path, model.names_in_, **reading_options(options)) for path in files)
     report(model, table, path=options.output, X_new=new[0] if new else None, title=options.title)
     tell(f"Wrote {options.output}")

@@ -1,11 +1,10 @@
 """Scale each feature of a LIBSVM data file onto an interval, and print the result."""
 
 import argparse
-import dataclasses
 import math
 import sys
 
-from widemargin._cli.common import protect_inputs
+from widemargin._cli.common import loading, protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,20 +22,7 @@ def run(options: argparse.Namespace) -> None:
     if not all(-math.inf < low < high < math.inf for low, high in (onto, labels_onto or onto)):
         raise ValueError("An interval's ends must be finite, with the lower below the upper.")
     protect_inputs(options.save, options.data)
-    from widemargin._files.libsvm.data import format_rows, read_labelled
-    from widemargin._files.libsvm.scaling import Ranges
-    from widemargin._files.streams import replacing
+    with loading():
+        from widemargin._files.libsvm.scaling import scale_file
 
-    rows = read_labelled(options.data)
-    if options.restore:
-        ranges = Ranges.read(options.restore)
-        ranges.warn_of_strangers(rows, options.data)
-        if labels_onto and not ranges.targets:
-            ranges = dataclasses.replace(ranges, targets=Ranges.measure(rows, onto, labels_onto).targets)
-    else:
-        ranges = Ranges.measure(rows, onto, labels_onto)
-    if options.save:
-        with replacing(options.save) as file:
-            file.write(ranges.text().encode())
-    for labels, features in ranges.apply(rows):
-        sys.stdout.buffer.writelines(format_rows(labels, features))
+    sys.stdout.buffer.writelines(scale_file(options.data, onto, labels_onto, options.save, options.restore))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from widemargin._cli.common import protect_inputs
+from widemargin._cli.common import loading, protect_inputs
 
 
 def respell(arguments: Sequence[str]) -> list[str]:
@@ -58,20 +58,13 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("-v needs at least 2 folds.")
     output = options.model or f"{Path(options.data).name}.model"
     protect_inputs(None if options.folds else output, options.data)
-    from widemargin._files.libsvm.model_text import KERNELS, TYPES, write_model
-    from widemargin._files.libsvm.tools import Training, regression_scores
+    with loading():
+        from widemargin._files.libsvm.model_text import KERNELS, TYPES
+        from widemargin._files.libsvm.training import Training
 
     parameters = vars(options) | {"shrinking": bool(options.shrinking), "probability": bool(options.probability)}
-    kernel, svm_type = list(KERNELS)[parameters.pop("kernel")], TYPES[options.type]
-    training = Training(options.data, svm_type, kernel, parameters, dict(options.weights))
-    if not options.folds:
-        model, estimator = training.fit()
-        write_model(model, output)
-        if not options.quiet:
-            print(f"optimization finished, KKT gap = {estimator.kkt_gap_:g}\nTotal nSV = {len(estimator.support_)}")
-    elif svm_type.endswith("svr"):
-        error, correlation = regression_scores(training.y, training.cross_validate(options.folds))
-        print(f"Cross Validation Mean squared error = {error:g}")
-        print(f"Cross Validation Squared correlation coefficient = {correlation:g}")
-    else:
-        print(f"Cross Validation Accuracy = {100 * (training.cross_validate(options.folds) == training.y).mean():g}%")
+    kernel = list(KERNELS)[parameters.pop("kernel")]
+    training = Training(options.data, TYPES[options.type], kernel, parameters, dict(options.weights))
+    lines = training.cross_validate(options.folds) if options.folds else training.fit(output)
+    if options.folds or not options.quiet:
+        print("\n".join(lines))

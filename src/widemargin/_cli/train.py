@@ -2,15 +2,27 @@
 
 import argparse
 import json
-import textwrap
 import time
 from pathlib import Path
 from typing import Any
 
-from widemargin._cli.common import add_names, add_reading_options, printable, protect_inputs, reading_options, tell
+from widemargin._cli.common import add_names, add_reading_options, loading, printable, protect_inputs, read_file, tell
 
 _KINDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "free text"}
-_MOST_LINES = 60
+_PASSED_ON = (
+    "target",
+    "task",
+    "columns",
+    "drop",
+    "weight",
+    "scaler",
+    "kernel",
+    "C",
+    "gamma",
+    "nu",
+    "scoring",
+    "max_time",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--class-weight", nargs="+", action="extend", metavar="CLASS=WEIGHT", help="or 'balanced'")
     group.add_argument("--max-time", type=float, metavar="SECONDS", help="the time to spend searching")
     group.add_argument("--seed", type=int, default=0, help="for the folds and samples (default: 0)")
-    group.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+    group.add_argument("--jobs", type=int, metavar="N", help="the most threads to use (default: all cores)")
     group.add_argument("--device", default="cpu", help="cuda or cuda:N to train on a GPU (default: cpu)")
     add_reading_options(parser)
 
@@ -57,93 +69,30 @@ def _class_weight(words: list[str] | None) -> Any:
 def run(options: argparse.Namespace) -> None:
     start, output = time.monotonic(), options.output or f"{Path(options.file).stem}.wm"
     protect_inputs(output, options.file)
-    from widemargin import TableModel, read_table, save
+    if options.jobs is not None and options.jobs < 1:
+        raise ValueError(f"--jobs must be at least 1. Got {options.jobs}.")
+    with loading():
+        from joblib import parallel_config
 
-    plain = (
-        "target",
-        "task",
-        "columns",
-        "drop",
-        "weight",
-        "scaler",
-        "kernel",
-        "C",
-        "gamma",
-        "nu",
-        "scoring",
-        "max_time",
-    )
+        from widemargin import TableModel, save
+        from widemargin._insight.summary import as_text, summarise
+
     model = TableModel(
         kinds={name: kind for kind in _KINDS for name in getattr(options, kind)},
         class_weight=_class_weight(options.class_weight),
         random_state=options.seed,
-        n_jobs=options.jobs,
         device=options.device,
         verbose=not options.quiet,
-        **{name: getattr(options, name) for name in plain if getattr(options, name) is not None},
+        **{name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None},
     )
-    table = read_table(options.file, [options.target] if options.target else [], **reading_options(options))
+    table = read_file(options)
     if not options.quiet:
         tell(f"Read {len(table):,} rows from {options.file}")
-    save(model.fit(table).set_params(verbose=False, n_jobs=None, device="cpu"), output)
-    summary = _summarise(model, table) | {"model": output, "seconds": round(time.monotonic() - start, 2)}
-    print(json.dumps(summary, indent=2) if options.json else printable("\n".join(_lines(summary))))
-
-
-def _summarise(model: Any, table: Any) -> dict[str, Any]:
-    columns = [{"name": column.name, "kind": column.kind, "treatment": column.treatment} for column in model.columns_]
-    columns += [{"name": name, "kind": "dropped", "treatment": reason} for name, reason in model.dropped_.items()]
-    places = {name: place for place, name in enumerate(table.frame.columns)}
-    return {
-        "task": model.task_,
-        "target": model.target_,
-        "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
-        "rows": model.n_rows_,
-        "columns": sorted(columns, key=lambda column: places.get(column["name"], 0)),
-        "scaler": model.scaler,
-        "features": model.estimator_.n_features_in_,
-        "parameters": model.best_params_,
-        "support_vectors": len(model.estimator_.support_),
-        "evaluation": model.evaluation_,
-        "findings": _findings(model, table),
-    }
-
-
-def _findings(model: Any, table: Any) -> list[dict[str, str]]:
-    from widemargin import diagnose
-
-    fields = ("kind", "title", "evidence", "cure")
-    return [{name: getattr(finding, name) for name in fields} for finding in diagnose(model, table).findings]
-
-
-def _lines(summary: dict[str, Any]) -> list[str]:
-    from widemargin._files.tables.table import listed
-    from widemargin._insight.diagnosis.findings import Finding
-    from widemargin._insight.wording import aligned
-
-    task, evaluation = summary["task"], summary["evaluation"]
-    what = "A one-class model" if task == "one-class" else f"{task.capitalize()} of {summary['target']!r}"
-    classes = f" ({listed(summary['classes'], 6)})" if summary["classes"] else ""
-    columns = [list(column.values()) for column in summary["columns"]]
-    unlisted = [f"  and {len(columns) - _MOST_LINES:,} more, which --json lists"] * (len(columns) > _MOST_LINES)
-    chosen = (
-        f"{name} {value if name == 'kernel' else f'{value:.4g}'}" for name, value in summary["parameters"].items()
-    )
-    baseline = {"classification": "commonest class", "regression": "mean"}.get(task, "aim")
-    scores = [
-        [name.replace("_", " "), f"{value:#.4g}", f"{evaluation['baseline'][name]:#.4g}"]
-        for name, value in evaluation["scores"].items()
-    ]
-    findings = [textwrap.indent(str(Finding(**finding)), "  ") for finding in summary["findings"]]
-    return [
-        f"{what}{classes} from {summary['rows']:,} rows",
-        f"\nColumns ({summary['features']:,} features, scaler {summary['scaler']})",
-        textwrap.indent(aligned(columns[:_MOST_LINES]), "  "),
-        *unlisted,
-        f"\nModel\n  {', '.join(chosen)}; {summary['support_vectors']:,} support vectors",
-        f"\nScores on {evaluation['rows']:,} rows unseen by scaling and search ({evaluation['method']})",
-        textwrap.indent(aligned([["", "model", baseline], *scores]), "  "),
-        "\nFindings",
-        *(findings or ["  No problems found."]),
-        f"\nSaved {summary['model']} after {summary['seconds']:.1f} s",
-    ]
+    with parallel_config(n_jobs=options.jobs):  # a limit for this run, which the saved model should not keep
+        save(model.fit(table).set_params(verbose=False, device="cpu"), output)
+        summary = summarise(model, table)
+    seconds = time.monotonic() - start
+    if options.json:
+        print(json.dumps(summary | {"model": output, "seconds": round(seconds, 2)}, indent=2))
+    else:
+        print(printable(f"{as_text(summary)}\n\nSaved {output} after {seconds:.1f} s"))

@@ -226,14 +226,16 @@ class Explainer:
         return prediction, prediction, classes[rival], mix
 
     def _influences(self, rows: Ints | None, labels: Ints, weights: Floats) -> list[Influence]:
-        classes, order = self.machines.classes, np.argsort(-np.abs(weights), kind="stable")[:_ROWS_LISTED]
+        classes, sizes = self.machines.classes, np.abs(weights)
+        least = np.partition(sizes, -_ROWS_LISTED)[-_ROWS_LISTED] if len(sizes) > _ROWS_LISTED else 0
+        largest = np.flatnonzero((sizes >= least) & (sizes > 0))
         return [
             Influence(
                 None if rows is None else int(self.places[rows[at]]),
                 classes[labels[at]] if classes else None,
                 float(weights[at]),
             )
-            for at in order[weights[order] != 0]
+            for at in largest[np.argsort(-sizes[largest], kind="stable")[:_ROWS_LISTED]]
         ]
 
     def _linear_terms(self, features: Any, mix: Floats) -> _Terms:

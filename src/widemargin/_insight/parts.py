@@ -1,12 +1,10 @@
 """A fitted model taken apart: what prepares its rows, the SVM at its core, and the search that chose it."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -15,11 +13,12 @@ from widemargin._compute.arrays import Floats, Ints, sample_rows
 from widemargin._estimators.kernel_base import KernelEstimator
 from widemargin._estimators.linear_base import LinearModel
 from widemargin._estimators.validation import check_labels, check_rows, check_targets, check_weights
+from widemargin._files.tables.bare import for_arrays
 from widemargin._files.tables.model import TableModel
 from widemargin._files.tables.reading import as_table
 from widemargin._files.tables.table import Table
 from widemargin._files.tables.tallies import Surprises
-from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION, read_weights
+from widemargin._files.tables.target import ONE_CLASS, REGRESSION, read_weights, task_of
 from widemargin._kernels.formula import Kernel
 from widemargin._kernels.supplied import count_objects, take_objects
 from widemargin._learning.kernel_model import AnyKernel
@@ -44,9 +43,7 @@ class Parts:
 
     @property
     def task(self) -> str:
-        if is_classifier(self.estimator):
-            return CLASSIFICATION
-        return REGRESSION if is_regressor(self.estimator) else ONE_CLASS
+        return task_of(self.estimator)
 
     @property
     def has_vectors(self) -> bool:
@@ -58,9 +55,7 @@ class Parts:
 
     def core(self) -> Any:
         """A copy of the estimator that takes plain arrays. It shares the fitted state."""
-        core = copy.copy(self.estimator)
-        vars(core).pop("feature_names_in_", None)
-        return core
+        return for_arrays(self.estimator)
 
     def features(self, X: Any) -> Any:
         for step in self.steps:
@@ -132,7 +127,7 @@ class TableParts(Parts):
         return Examples(super().features(features), self._targets(y, len(kept)), weights[places], places, kept)
 
     def in_target_units(self, scores: Floats) -> Floats:
-        return scores * self.model.target_scale_ + self.model.target_mean_
+        return self.model.in_target_units(scores)
 
 
 def take_apart(model: Any) -> Parts:

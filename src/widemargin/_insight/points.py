@@ -1,7 +1,7 @@
 """A small file of labelled points, for the derivation and the explorer, which take numbers as they stand."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from widemargin._compute.arrays import Array
 from widemargin._files.libsvm.data import select_features, used_features
 from widemargin._files.tables import cells
 from widemargin._files.tables.table import LABEL, Table, listed
+from widemargin._files.tables.target import read_classes
 
 _MOST_CELLS = 10_000_000
 _NUMBER = re.compile(r"[-+]?[\d.,/]+")
@@ -54,3 +55,21 @@ def read_points(table: Table, target: str | None, columns: Sequence[str]) -> Poi
         raise ValueError(f"{table.source} has no column of numbers besides {target!r}: {listed(table.frame.columns)}.")
     X = np.column_stack([cells.require(table, name, parsed[name], "a finite number") for name in names])
     return Points(X, names, target)
+
+
+def read_two_classes(
+    table: Table, target: str | None, columns: Sequence[str], tell: Callable[[str], None]
+) -> tuple[Array, Array]:
+    """The points and labels of a table that has no gaps."""
+    X, names, target = read_points(table, target, columns)
+    classes, codes = read_classes(table, target)
+    if len(classes) != 2:
+        raise ValueError(
+            f"A worked solution needs exactly two classes, but the column {target!r} of {table.source} has "
+            f"{listed(classes.tolist(), 5) or 'none'}. Name the column of labels with --target."
+        )
+    if len(gaps := np.argwhere(np.column_stack([np.isnan(X), codes < 0]))):
+        row, at = gaps[0]
+        raise ValueError(f"{table.place(row)}: a value is missing from the column {[*names, target][at]!r}.")
+    tell(f"The labels are in {target!r}, and the features in {listed(names)}.")
+    return X, classes[codes]

@@ -17,12 +17,13 @@ from widemargin._files.libsvm.model_text import (
     TYPES,
     LibsvmModel,
     as_first_column,
+    classifies,
     first_column,
     kernel_parameters,
-    pair_numbers,
 )
 from widemargin._kernels.formula import Kernel
 from widemargin._learning.kernel_model import AnyKernel, KernelModel
+from widemargin._learning.tasks import pair_numbers
 
 ESTIMATORS = dict(zip(TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
 
@@ -45,7 +46,7 @@ def from_estimator(estimator: Any, indices: Ints | None = None, labels: Ints | N
     none = np.empty(0, np.int64)
     parts = parameters, -model.intercepts, model.coefficients, vectors, none, none, np.empty(0), np.empty(0)
     converted = LibsvmModel(svm_type, kernel_type, *parts)
-    if not svm_type.endswith("svc"):
+    if not classifies(svm_type):
         return converted
 
     labels = _integer_labels(estimator.classes_) if labels is None else labels

@@ -1,4 +1,4 @@
-"""LIBSVM's model files."""
+"""LIBSVM's model files, and its way of writing a precomputed kernel."""
 
 import math
 import os
@@ -50,6 +50,14 @@ class LibsvmModel:
         if len(self.prob_a):
             model = replace(model, prob_a=self.prob_a[pairs], prob_b=self.prob_b[pairs] * signs)
         return replace(model, coefficients=np.hstack(blocks), vectors=self.vectors[np.concatenate(rows)])
+
+
+def classifies(svm_type: str) -> bool:
+    return svm_type.endswith("svc")
+
+
+def regresses(svm_type: str) -> bool:
+    return svm_type.endswith("svr")
 
 
 def kernel_parameters(kernel_type: str) -> tuple[str, ...]:
@@ -121,10 +129,10 @@ def read_model(path: FilePath) -> LibsvmModel:
     with open_text(path) as file:
         header = _Header(file, source)
         svm_type, kernel_type = header.word("svm_type", TYPES), header.word("kernel_type", KERNELS)
-        classifies = svm_type.endswith("svc")
+        most = MOST_CLASSES if classifies(svm_type) else 2
         classes, total = header.numbers("nr_class", 1, int, 2).item(), header.numbers("total_sv", 1, int, 0).item()
-        if classes > (MOST_CLASSES if classifies else 2):
-            raise header.fault("nr_class", f"at most {MOST_CLASSES if classifies else 2}")
+        if classes > most:
+            raise header.fault("nr_class", f"at most {most}")
         pairs = math.comb(classes, 2)
         rho = header.numbers("rho", pairs)
         blocks = data.read_blocks(file, source, leading=classes - 1, line=header.length + 1, ended=True)
@@ -136,14 +144,14 @@ def read_model(path: FilePath) -> LibsvmModel:
     parameters = {key: header.numbers(key, 1, *forms[key]).item() for key in kernel_parameters(kernel_type)}
     labels = counts = np.empty(0, np.int64)
     prob_a = prob_b = np.empty(0)
-    if classifies:
+    if classifies(svm_type):
         labels, counts = header.numbers("label", classes, int), header.numbers("nr_sv", classes, int, 0)
         if len(set(labels)) < classes:
             raise header.fault("label", "a different number for each class")
         if counts.sum() != total:
             raise header.fault("nr_sv", "numbers that add up to total_sv")
     if "probA" in header:
-        prob_a, prob_b = header.numbers("probA", pairs), header.numbers("probB", pairs) if classifies else prob_b
+        prob_a, prob_b = header.numbers("probA", pairs), header.numbers("probB", pairs) if len(labels) else prob_b
     if kernel_type == "precomputed":
         serial_numbers(rows, source, 2**31 - 1)
     return LibsvmModel(
@@ -160,6 +168,18 @@ def serial_numbers(rows: data.Rows, source: str, most: int) -> Ints:
             f"its number from 1 to {most:,}."
         )
     return serials.astype(np.int64)
+
+
+def kernel_values(rows: data.Rows, source: str, serials: Ints) -> Matrix:
+    """Each row's precomputed kernel values against the training rows with these numbers."""
+    wanted, places = np.unique(serials, return_inverse=True)
+    X = data.select_features(rows.features, wanted)
+    if (short := np.diff(X.indptr) < len(wanted)).any():
+        raise ValueError(
+            f"{source}, line {rows.lines[short.argmax()]}: a row of a precomputed kernel must give its value against "
+            "every training row, zeros included."
+        )
+    return X.data.reshape(X.shape).take(places, axis=1)
 
 
 def first_column(X: Matrix) -> Floats:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,9 +12,31 @@ import scipy.sparse as sp
 from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._files.libsvm import data
 from widemargin._files.libsvm.scanner import LARGEST_INDEX
-from widemargin._files.streams import open_text
+from widemargin._files.streams import open_text, replacing
 
 Interval = tuple[float, float]
+
+
+def scale_file(
+    path: str, onto: Interval, labels_onto: Interval | None, save: str | None, restore: str | None
+) -> Iterator[bytes]:
+    """The scaled file, in pieces. ``save`` and ``restore`` are range files; a restored interval overrides ours."""
+    rows = data.read_labelled(path)
+    if restore:
+        ranges = Ranges.read(restore)
+        ranges.warn_of_strangers(rows, path)
+    else:
+        ranges = Ranges.measure(rows.features, onto)
+    if labels_onto and not ranges.targets:
+        span = float(rows.labels.min()), float(rows.labels.max())
+        if span[0] == span[1]:
+            raise ValueError(f"Every label is {span[0]:g}, so they cannot be scaled. Leave out -y.")
+        ranges = replace(ranges, targets=(labels_onto, span))
+    if save:
+        with replacing(save) as file:
+            file.write(ranges.text().encode())
+    for labels, features in ranges.apply(rows):
+        yield from data.format_rows(labels, features)
 
 
 def _stretch(values: Floats, lows: Floats | float, highs: Floats | float, onto: Interval) -> Floats:
@@ -36,15 +58,12 @@ class Ranges:
     targets: tuple[Interval, Interval] | None  # the interval for the labels, and their range
 
     @classmethod
-    def measure(cls, rows: data.Rows, onto: Interval, targets_onto: Interval | None) -> Self:
-        indices = data.used_features(rows.features)
-        X = data.select_features(rows.features, indices).tocsc()
+    def measure(cls, features: Matrix, onto: Interval) -> Self:
+        indices = data.used_features(features)
+        X = data.select_features(features, indices).tocsc()
         lows, highs = (X.min(axis=0).toarray(), X.max(axis=0).toarray()) if X.nnz else (np.empty(0), np.empty(0))
-        span = float(rows.labels.min()), float(rows.labels.max())
-        if targets_onto and span[0] == span[1]:
-            raise ValueError(f"Every label is {span[0]:g}, so they cannot be scaled. Leave out -y.")
         varies = lows < highs
-        return cls(onto, indices[varies], lows[varies], highs[varies], targets_onto and (targets_onto, span))
+        return cls(onto, indices[varies], lows[varies], highs[varies], None)
 
     @classmethod
     def read(cls, path: str) -> Self:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin import __version__
 from widemargin._files.models.checks import check_model
-from widemargin._files.models.encoding import Decoder, Encoder, Missing, is_listed
+from widemargin._files.models.encoding import Decoder, Encoder, Missing, is_estimator
 from widemargin._files.streams import FilePath, replacing
 
 FORMAT = 1
@@ -38,7 +38,7 @@ def save(model: Any, path: FilePath) -> None:
     ...     load(f"{folder}/answers.wm").predict([[0.9]]).tolist()
     ['yes']
     """
-    if not (is_listed(model) and hasattr(model, "fit")):
+    if not is_estimator(model):
         raise TypeError(
             f"save takes one of widemargin's own estimators, and then a path. Got {type(model).__name__}. "
             "To save scaling and other preprocessing too, use TableModel."
@@ -105,6 +105,6 @@ def _read(file: BinaryIO, supplied: dict[str, Any]) -> Any:
     if number > FORMAT:
         raise _Newer(f"has format {number}, and widemargin {__version__} reads format {FORMAT}. Upgrade widemargin.")
     model = Decoder(lambda number: member(f"arrays/{number}"), supplied, check_model).decode(manifest["model"])
-    if not (is_listed(model) and hasattr(model, "fit")):
+    if not is_estimator(model):
         raise ValueError("it holds no estimator")
     return model

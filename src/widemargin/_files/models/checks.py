@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier
 
 from widemargin._estimators.kernel_base import KernelEstimator
 from widemargin._estimators.linear_base import LinearModel
@@ -122,13 +122,13 @@ def _check_structured(model: Any) -> None:
 
 def _check_table_model(model: Any) -> None:
     from widemargin._files.tables.columns import Column
-    from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
+    from widemargin._files.tables.target import task_of
 
     estimator = model.estimator_
     _need(
         isinstance(estimator, KernelEstimator) and isinstance(estimator._model.kernel, Kernel), "estimator and columns"
     )
-    task = CLASSIFICATION if is_classifier(estimator) else REGRESSION if is_regressor(estimator) else ONE_CLASS
+    task = task_of(estimator)
     _need(conforms(model.task_, str) and model.task_ == task and conforms(model.target_, str | None), "task and target")
     _need(conforms(model.columns_, list[Column]) and conforms(model.dropped_, dict[str, str]), "columns")
     _need(len(model.feature_names_) == estimator.n_features_in_, "columns")

@@ -55,6 +55,11 @@ def is_listed(value: Any) -> bool:
     return _HOMES.get(type(value).__name__) == type(value).__module__
 
 
+def is_estimator(value: Any) -> bool:
+    """Whether it is one of widemargin's own estimators."""
+    return is_listed(value) and hasattr(value, "fit")
+
+
 class Encoder:
     def __init__(self) -> None:
         self.arrays: list[Array] = []
@@ -209,6 +214,8 @@ def _check_fields(kind: type, fields: dict[str, Any]) -> dict[str, Any]:
 
 def conforms(value: Any, hint: Any) -> bool:
     """Whether a value is of an annotated type."""
+    if type(value) is hint and hint is not int:
+        return True
     origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return any(conforms(value, option) for option in inner)

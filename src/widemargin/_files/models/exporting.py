@@ -5,9 +5,10 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin._files.extras import require
 from widemargin._files.libsvm.conversion import from_estimator
 from widemargin._files.libsvm.model_text import LibsvmModel, write_model
-from widemargin._files.models.encoding import is_listed
+from widemargin._files.models.encoding import is_estimator
 from widemargin._files.streams import FilePath, replacing
 from widemargin._files.tables.columns import Indexed, Number
 from widemargin._files.tables.model import TableModel
@@ -36,24 +37,21 @@ def export(model: Any, path: FilePath, to: str) -> None:
     """
     if to not in ("onnx", "libsvm"):
         raise ValueError(f"to must be 'onnx' or 'libsvm'. Got {to!r}.")
-    if not (is_listed(model) and hasattr(model, "fit")):
+    if not is_estimator(model):
         raise TypeError(f"export takes one of widemargin's own estimators. Got {type(model).__name__}.")
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)
     if to == "libsvm":
-        write_model(to_libsvm(model), path)
+        write_model(_to_libsvm(model), path)
         return
-    try:
-        from widemargin._files.onnx.conversion import to_onnx
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f'ONNX export needs {error.name}. In widemargin\'s folder, run: pip install ".[onnx]"'
-        ) from None
+    require("onnx", "onnx")
+    from widemargin._files.onnx.conversion import to_onnx
+
     with replacing(path) as file:
         file.write(to_onnx(model).SerializeToString())
 
 
-def to_libsvm(model: Any) -> LibsvmModel:
+def _to_libsvm(model: Any) -> LibsvmModel:
     if not isinstance(model, TableModel):
         return from_estimator(model)
     for column in model.columns_:

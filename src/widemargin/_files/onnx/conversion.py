@@ -3,6 +3,7 @@
 It is made of the standard operators in float64, because ONNX's own SVM operators compute in float32.
 """
 
+import itertools
 import json
 from typing import Any
 
@@ -13,15 +14,15 @@ from sklearn.base import is_classifier, is_regressor
 
 from widemargin._compute.arrays import Floats, Matrix
 from widemargin._estimators.linear_base import LinearModel
-from widemargin._files.libsvm.model_text import pair_numbers
 from widemargin._files.onnx.graph import DOUBLE, STRING, Graph
 from widemargin._files.tables.cells import MISSING
 from widemargin._files.tables.columns import Category, Column, Indexed, Number
 from widemargin._files.tables.model import TableModel
-from widemargin._kernels.expansions import weight_matrix
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.tiles import Sums
-from widemargin._learning.tasks import pairs_of
+from widemargin._kernels.layouts import origin_of
+from widemargin._kernels.linear import shifted
+from widemargin._learning.kernel_model import KernelModel
+from widemargin._learning.tasks import pair_numbers
 
 _INTEGER = helper.np_dtype_to_tensor_dtype(np.dtype(np.int64))
 
@@ -84,34 +85,47 @@ def _spellings(column: Category) -> dict[str, int]:
     return {case(text): code for text, code in usual.items() for case in cases} | usual
 
 
-def _dense(node: Graph, X: Matrix) -> Floats:
-    node.reserve(X.shape[0] * X.shape[1])
-    return X.toarray() if sp.issparse(X) else X
-
-
 def _scores(node: Graph, estimator: Any, X: str) -> str:
     """The (rows, outputs) scores."""
     if isinstance(estimator, LinearModel):
-        coef = _dense(node, estimator.coef_.reshape(-1, estimator.n_features_in_))
-        return node("Add", node("MatMul", X, coef.T), estimator.intercept_)
+        return node(
+            "Add", node("MatMul", X, estimator.coef_.reshape(-1, estimator.n_features_in_).T), estimator.intercept_
+        )
     model = estimator._fitted
-    kernel = model.kernel
-    if kernel.name == "linear" or not len(model.support):
-        shape = len(model.intercepts), estimator.n_features_in_
-        node.reserve(shape[0] * shape[1])
-        w: Matrix = estimator.coef_ if len(model.support) else np.zeros(shape)
-        return node("Add", node("MatMul", X, (w.toarray() if sp.issparse(w) else w).T), model.intercepts)
-    vectors, gamma = _dense(node, model.vectors), float(kernel.gamma)
-    if kernel.name == "rbf":
-        centre = vectors.mean(axis=0)  # an offset would swamp the distances with rounding
-        X, vectors = node("Sub", X, centre), vectors - centre
-        squares = node("Add", node("ReduceSumSquare", X, axes=[1]), np.square(vectors).sum(axis=1))
-        values = node("Exp", node("Sub", node("MatMul", X, 2 * gamma * vectors.T), node("Mul", squares, gamma)))
+    if not len(model.support):
+        sums = node("MatMul", X, sp.coo_array((estimator.n_features_in_, len(model.intercepts))))
+    elif model.kernel.name == "linear":
+        sums = node("MatMul", X, estimator.coef_.T)
     else:
+        sums = _weighed(node, model, _kernel_values(node, model.kernel, model.vectors, X))
+    return node("Add", sums, model.intercepts)
+
+
+def _kernel_values(node: Graph, kernel: Kernel, vectors: Matrix, X: str) -> str:
+    gamma = float(kernel.gamma)
+    if kernel.name != "rbf":
         values = node("Add", node("MatMul", X, gamma * vectors.T), float(kernel.coef0))
-        values = node("Pow", values, float(kernel.degree)) if kernel.name == "poly" else node("Tanh", values)
-    weights = _dense(node, weight_matrix(Sums(model.coefficients, model.edges, model.outputs)))
-    return node("Add", node("MatMul", values, weights), model.intercepts)
+        return node("Pow", values, float(kernel.degree)) if kernel.name == "poly" else node("Tanh", values)
+    origin = origin_of(vectors)  # an offset would swamp the distances with rounding
+    X, vectors = node("Sub", X, origin), shifted(vectors, origin)
+    lengths = np.ravel((vectors.power(2) if sp.issparse(vectors) else vectors**2).sum(axis=1))
+    squares = node("Add", node("ReduceSumSquare", X, axes=[1]), lengths)
+    return node("Exp", node("Sub", node("MatMul", X, 2 * gamma * vectors.T), node("Mul", squares, gamma)))
+
+
+def _weighed(node: Graph, model: KernelModel, values: str) -> str:
+    """Each run of vectors meets only its own outputs' weights. Then each output adds up its runs' parts."""
+    parts = [
+        node("MatMul", node("Slice", values, [start], [stop], [1]), model.coefficients[:, start:stop].T)
+        for start, stop in itertools.pairwise(model.edges.tolist())
+    ]
+    places = model.outputs.ravel().argsort(kind="stable").reshape(len(model.intercepts), -1)
+    return node("ReduceSum", node("Gather", node("Concat", *parts, axis=1), places, axis=1), [2], keepdims=0)
+
+
+def _sides(count: int) -> Floats:
+    """+1 where a class comes first in its pair with another, and -1 where it comes second."""
+    return np.tri(count).T - np.tri(count)
 
 
 def _classify(node: Graph, estimator: Any, scores: str) -> None:
@@ -122,10 +136,14 @@ def _classify(node: Graph, estimator: Any, scores: str) -> None:
         second = node("Greater" if isinstance(estimator, LinearModel) else "GreaterOrEqual", scores, 0.0)
         merits, shown = node("Mul", node("Cast", second, to=DOUBLE), [-1.0, 1.0]), node("Squeeze", scores, [1])
     elif pairwise:
-        node.reserve(count**3)
-        first, last = np.eye(count)[pairs_of(count).T]
-        votes = node("MatMul", node("Cast", node("Greater", scores, 0.0), to=DOUBLE), first - last)
-        votes, sums = node("Add", votes, last.sum(axis=0)), node("MatMul", scores, first - last)
+        pairs, signs = node("Gather", scores, pair_numbers(count), axis=1), _sides(count)
+
+        def total(values: str) -> str:
+            return node("ReduceSum", node("Mul", values, signs), [2], keepdims=0)
+
+        # A class has the vote of each pair that it comes second in, unless that pair's score is positive.
+        votes = node("Add", total(node("Cast", node("Greater", pairs, 0.0), to=DOUBLE)), np.arange(count, dtype=float))
+        sums = total(pairs)
         shown = node("Add", votes, node("Div", sums, node("Mul", node("Add", node("Abs", sums), 1.0), 3.0)))
         merits = shown if estimator.break_ties else votes
     calibrated = getattr(estimator, "_sigmoids", np.empty(0)).size
@@ -150,8 +168,8 @@ def _probabilities(node: Graph, scores: str, sigmoids: Floats, count: int, pairw
         return expit(node("Mul", logits, [-1.0, 1.0]))
     p = node("Clip", expit(logits), 1e-7, 1 - 1e-7)
     if pairwise:
-        upper, eye = np.tri(count, k=-1).T, np.eye(count)
-        r = node("Add", node("Mul", node("Gather", p, pair_numbers(count), axis=1), upper - upper.T), upper.T)
+        signs, eye = _sides(count), np.eye(count)
+        r = node("Add", node("Mul", node("Gather", p, pair_numbers(count), axis=1), signs), np.maximum(-signs, 0))
         diagonal = node("Mul", node("ReduceSumSquare", r, axes=[1]), eye)
         Q = node("Sub", diagonal, node("Mul", r, node("Transpose", r, perm=[0, 2, 1])))
         # ONNX has no solver: Gauss-Jordan elimination on [Q + 1 | 1], which is definite and needs no pivoting.

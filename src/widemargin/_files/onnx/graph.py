@@ -1,9 +1,11 @@
 """A small builder of ONNX graphs."""
 
+import math
 from typing import Any
 
 import numpy as np
 import onnx
+import scipy.sparse as sp
 from onnx import helper, numpy_helper
 
 from widemargin import __version__
@@ -22,12 +24,6 @@ class Graph:
         self._outputs: list[Any] = []
         self._room = _MOST_NUMBERS
 
-    def reserve(self, numbers: int) -> None:
-        """Make room for a large constant, before it is made."""
-        self._room -= numbers
-        if self._room < 0:
-            raise ValueError("The model is too large for ONNX, whose files hold at most 2 GB and no sparse rows.")
-
     def input(self, name: str, kind: int, *shape: int) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
         return name
@@ -44,9 +40,18 @@ class Graph:
         return name
 
     def _constant(self, value: Any) -> str:
-        self._constants.append(
-            numpy_helper.from_array(np.asarray(value), f"widemargin/constant/{len(self._constants)}")
-        )
+        shape = np.shape(value)
+        self._room -= math.prod(shape)
+        if self._room < 0:
+            raise ValueError(
+                "The model is too large for ONNX, which would hold over 2 GB of it with the zeros filled in."
+            )
+        if sp.issparse(value) and value.nnz < math.prod(shape) / 2:  # a runtime fills in the zeros as it loads
+            value = sp.csr_array(value).sorted_indices().tocoo()
+            values, places = map(numpy_helper.from_array, (value.data, np.ravel_multi_index(value.coords, shape)))
+            return self("Constant", sparse_value=helper.make_sparse_tensor(values, places, shape))
+        array = value.toarray() if sp.issparse(value) else np.asarray(value)
+        self._constants.append(numpy_helper.from_array(array, f"widemargin/constant/{len(self._constants)}"))
         return self._constants[-1].name
 
     def finish(self, **metadata: str) -> Any:

@@ -47,7 +47,11 @@ def category_keys(column: pl.Series, fold: bool = True) -> pl.Series:
     """One string for all the spellings of a category, and "" for a missing one."""
     distinct = column.unique()
     text = pl.first()
-    key = text.str.replace(r"^\+?(-?)0*(\d+?)(?:[.,]0+)?$", "${1}${2}").str.replace(r"(\p{L})\.$", "${1}")
+    key = (
+        text.str.replace("^\u2212", "-")
+        .str.replace(r"^\+?(-?)0*(\d+?)(?:[.,]0+)?$", "${1}${2}")
+        .str.replace(r"(\p{L})\.$", "${1}")
+    )
     key = pl.when(text.str.to_lowercase().is_in(MISSING)).then(pl.lit("")).otherwise(key)
     keys = plain(distinct, fold).to_frame().select(key).to_series()
     return column.cast(pl.String).replace_strict(distinct.cast(pl.String), keys, return_dtype=pl.String)

@@ -267,8 +267,10 @@ class TableModel(BaseEstimator):
 
     def truth(self, table: Table) -> tuple[Ints, Array]:
         """The rows that have a target, and their quantities or ``match_classes`` codes."""
-        if self.target_ is None or self.task_ == ONE_CLASS:
-            raise ValueError("This model has no target.")
+        if self.task_ == ONE_CLASS:
+            raise ValueError("A one-class model has no target.")
+        if self.target_ is None:
+            raise ValueError("The model does not know the name of its target. Give it with --target.")
         if self.task_ == CLASSIFICATION:
             y = targets.match_classes(table.cells(self.target_), self.classes_)
         else:
@@ -297,7 +299,11 @@ class TableModel(BaseEstimator):
         """Each row's class, its quantity in the target's own units, or +1 for ordinary and -1 for an outlier."""
         X = self.transform(table)
         predicted = self.estimator_.predict(X)
-        return predicted * self.target_scale_ + self.target_mean_ if self.task_ == REGRESSION else predicted
+        return self.in_target_units(predicted) if self.task_ == REGRESSION else predicted
+
+    def in_target_units(self, scores: Floats) -> Floats:
+        """The quantities that a regression's ``estimator_`` means by these scores."""
+        return scores * self.target_scale_ + self.target_mean_
 
     def predict_proba(self, table: Any) -> Floats:
         """Each row's probability of each of ``classes_``."""

@@ -1,61 +1,22 @@
 """A model's answers for one batch of a table after another, as CSV."""
 
-import copy
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier, is_regressor
 
 from widemargin._compute.arrays import Array, Floats, Matrix
-from widemargin._files.tables.columns import Column, Indexed, Number
 from widemargin._files.tables.model import TableModel
-from widemargin._files.tables.table import LABEL, Table, listed
+from widemargin._files.tables.table import Table, listed
 from widemargin._files.tables.tallies import ClassTally, ErrorTally, Surprises
 from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
 from widemargin._learning.voting import tally
 
-_MOST_NUMBERED = 1 << 24
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
 _FORMULA = r"^\s*[=+\-@].|^[\t\r]"
 _PLAIN_NUMBER = r"^[+-][\d.,]+([eE][+-]?\d+)?$"
-
-
-@dataclass(frozen=True, eq=False)
-class _Given(Number):
-    """A column of a bare estimator, which has nothing to fill a gap with."""
-
-    def read(self, table: Table) -> Floats:
-        if np.isnan(values := super().read(table)).any():
-            raise table.fault(int(np.isnan(values).argmax()), self.name, "is missing, and the model needs a number.")
-        return values
-
-
-def as_table_model(model: Any) -> TableModel:
-    """A table model as it is, or one that passes a table's numbers unchanged to a bare estimator."""
-    if isinstance(model, TableModel):
-        return model
-    estimator = copy.copy(getattr(model, "best_estimator_", model))
-    if hasattr(estimator, "structure") or getattr(estimator, "kernel", None) == "precomputed":
-        raise ValueError(f"This {type(estimator).__name__} does not take rows of features. Use it from Python.")
-    columns: list[Column]
-    if named := hasattr(model, "feature_names_in_"):
-        columns = [_Given(name) for name in model.feature_names_in_]
-        vars(estimator).pop("feature_names_in_", None)
-    elif (width := estimator.n_features_in_) <= _MOST_NUMBERED:
-        columns = [Indexed("features", np.arange(1, width + 1), np.ones(width), np.full(width, np.inf), closed=True)]
-    else:
-        raise ValueError(f"The model has {width:,} features; the limit is {_MOST_NUMBERED:,}. Use svm-predict.")
-    if hasattr(estimator, "decision_function_shape"):
-        estimator.decision_function_shape = "ovr"
-    wrapped = TableModel()
-    wrapped.task_ = CLASSIFICATION if is_classifier(estimator) else REGRESSION if is_regressor(estimator) else ONE_CLASS
-    wrapped.estimator_, wrapped.columns_, wrapped.target_ = estimator, columns, None if named else LABEL
-    wrapped.target_mean_, wrapped.target_scale_, wrapped.dropped_ = 0.0, 1.0, {}
-    return wrapped
 
 
 class Predictions:
@@ -93,8 +54,8 @@ class Predictions:
         """The predictions in the terms of ``TableModel.truth``, and the output's columns."""
         model, estimator = self._model, self._model.estimator_
         if model.task_ == REGRESSION:
-            predicted = estimator.predict(X) * model.target_scale_ + model.target_mean_
-            return predicted, {"prediction": predicted}
+            predicted = model.in_target_units(scores := estimator.predict(X))
+            return predicted, {"prediction": predicted, "score": scores}
         if model.task_ == ONE_CLASS:
             scores = estimator.decision_function(X)
             return scores, {"prediction": np.where(scores >= 0, 1, -1), "score": scores}

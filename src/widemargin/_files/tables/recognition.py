@@ -16,6 +16,8 @@ _IDENTIFIER_NAME = re.compile(
 )
 _DATE_LIKE = r"^(\w+,? )?\w+[-/. 年]+\w+[-/., 月]+\d"
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])date($|[\W_]))|[a-z]Date$|日期")
+_CODE = re.compile(r"\n0\d{3,}(?=\n)")  # a line of digits after a leading zero, such as a postcode
+_DIGIT_FIRST = re.compile(r"\n(?:[^\w\n]|_)*\d")  # a line with a digit before any letter
 _SAMPLE = 2000
 
 
@@ -28,22 +30,22 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
     if not holds_values(table.column(name)):
         raise Unusable("neither numbers, dates nor text")
     series = table.cells(name)
-    sample = table if len(table) <= _SAMPLE else table.take(np.linspace(0, len(table) - 1, _SAMPLE).astype(np.int64))
+    sample = series if len(series) <= _SAMPLE else series[np.linspace(0, len(series) - 1, _SAMPLE).astype(np.int64)]
     if kind == "date" or (kind is None and series.dtype in (pl.Date, pl.Datetime)):
         return _date(table, name, cells.dates(table, name))
-    if kind is None and _DATE_NAME.search(name) and _share(sample, name, r"^(\d{5}|\d{8})(\.\d+)?$") == 1:
+    if kind is None and _DATE_NAME.search(name) and _share(sample, r"^(\d{5}|\d{8})(\.\d+)?$") == 1:
         parsed = cells.dates(table, name)
         if not parsed.bad.any():
             return _date(table, name, parsed)
-    if kind == "number" or (kind is None and _may_be_numbers(sample, name)):
+    if kind == "number" or (kind is None and _may_be_numbers(sample)):
         parsed = cells.numbers(table, name)
         if kind or _mostly_good(parsed, series):
             return _number(table, name, parsed, may_drop=not (kind or keep))
-    if kind is None and series.dtype == pl.String and _share(sample, name, _DATE_LIKE) > 0.5:
+    if kind is None and series.dtype == pl.String and _share(sample, _DATE_LIKE) > 0.5:
         parsed = cells.dates(table, name)
         if _mostly_good(parsed, series):
             return _date(table, name, parsed)
-    if kind == "text" or (kind is None and _is_prose(sample.cells(name))):
+    if kind == "text" or (kind is None and _is_prose(sample)):
         return (text := Text(name)), text.read(table)
     category = Category(name, fold=not cells.case_matters(series))
     values = category.read(table)
@@ -57,20 +59,18 @@ def recognise(table: Table, name: str, kind: str | None, keep: bool) -> tuple[Co
     return category, values
 
 
-def _share(table: Table, name: str, pattern: str) -> float:
+def _share(sample: pl.Series, pattern: str) -> float:
     """The share of the filled cells in which the pattern is found."""
-    text = table.cells(name).cast(pl.String).str.to_lowercase()
+    text = sample.cast(pl.String).str.to_lowercase()
     text = text.filter(~text.is_in(cells.MISSING))
     return float(text.str.contains(pattern).sum() / max(len(text), 1))
 
 
-def _may_be_numbers(sample: Table, name: str) -> bool:
-    column = sample.cells(name)
-    if column.dtype != pl.String:
-        return column.dtype.is_numeric()
-    if 100 * column.str.contains(r"^0\d{3,}$").sum() >= len(column):
-        return False  # digits after a leading zero are a code, such as a postcode
-    return bool(column.str.contains(r"^\PL*\d").any())
+def _may_be_numbers(sample: pl.Series) -> bool:
+    if sample.dtype != pl.String:
+        return sample.dtype.is_numeric()
+    text = "\n".join(["", *sample.drop_nulls().to_list(), ""])  # a Polars query for each of many columns would be slow
+    return 100 * len(_CODE.findall(text)) < len(sample) and bool(_DIGIT_FIRST.search(text))
 
 
 def _mostly_good(parsed: cells.Parsed, series: pl.Series) -> bool:

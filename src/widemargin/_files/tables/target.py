@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import is_classifier, is_regressor
 
 from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._files.tables import cells
@@ -13,6 +14,10 @@ from widemargin._files.tables.table import Table, listed
 
 CLASSIFICATION, REGRESSION, ONE_CLASS = TASKS = ("classification", "regression", "one-class")
 _FEW_ROWS = 3
+
+
+def task_of(estimator: Any) -> str:
+    return CLASSIFICATION if is_classifier(estimator) else REGRESSION if is_regressor(estimator) else ONE_CLASS
 
 
 def choose_task(table: Table, name: str) -> str:
@@ -53,8 +58,8 @@ def read_classes(table: Table, name: str) -> tuple[Array, Ints]:
 def match_classes(column: pl.Series, classes: Array) -> Ints:
     """Each cell's place among the classes: -1 if it is missing, and ``len(classes)`` if it is none of them."""
     names = pl.Series(classes.tolist())
-    fold = cells.category_keys(names).n_unique() == len(classes)
-    places = {key: at for at, key in enumerate(cells.category_keys(names, fold))} | {"": -1}
+    fold = (folded := cells.category_keys(names)).n_unique() == len(classes)
+    places = {key: at for at, key in enumerate(folded if fold else cells.category_keys(names, fold))} | {"": -1}
     keys = cells.category_keys(column, fold)
     return keys.replace_strict(places, default=len(classes), return_dtype=pl.Int64).to_numpy()
 

@@ -209,7 +209,7 @@ class Examiner:
         if not anatomy.parts.has_vectors or estimator.shape_fit_[0] < 100:
             return None
         count, rows = len(estimator.support_), estimator.shape_fit_[0]
-        if count < _MANY_VECTORS[anatomy.task] * rows or not (own := self.trials.rival()):
+        if count < _MANY_VECTORS[anatomy.task] * rows or not (own := self.trials.own):
             return None
         sizes = np.abs(anatomy.machines.dual_coef).max(axis=1)
         bound = anatomy.costs.max(axis=1)[estimator.support_] if anatomy.optimum.training else sizes.max()

@@ -30,7 +30,7 @@ class Outcome:
 
     predicted: Floats | Ints
     losses: Floats
-    margins: Floats  # a classifier's least functional margin for each row
+    margins: Floats  # a classifier's least functional margin for each row; held out only in the model's own trials
     support: float = math.nan  # the share of training rows that were support vectors
 
     @property
@@ -75,9 +75,14 @@ class Trials:
         return self._outcome(self.anatomy.predicted[self.rows], self.anatomy.scores[self.rows].min(axis=1))
 
     @cached_property
+    def own(self) -> Outcome | None:
+        """The held-out outcome of the model's own settings."""
+        return self._run(self._estimator({}), self.rows, self.folds, margins=True)
+
+    @cached_property
     def reference(self) -> Outcome:
         """What a rival must beat: the model's held-out score, or a score that can only flatter it."""
-        own, size, count = self.rival() if self.anatomy.optimum.training else None, len(self.rows), len(self.weighted)
+        own, size, count = self.own if self.anatomy.optimum.training else None, len(self.rows), len(self.weighted)
         if own and self.whole:
             return own
         # A sample overfits more than all the rows do, so a suspicion is followed up on more and more of them.
@@ -87,7 +92,9 @@ class Trials:
             size = 8 * size if 16 * size < count else count
             groups = math.ceil(FOLDS * len(self.rows) / size)
             folds = np.where(self.folds < 0, -1, np.arange(len(self.rows)) % groups)
-            own = self._run(self._estimator({"max_iter": -1}), self.weighted[sample_rows(count, size)], folds, False)
+            own = self._run(
+                self._estimator({"max_iter": -1}), self.weighted[sample_rows(count, size)], folds, margins=True
+            )
         return self.seen
 
     def rival(self, scaled: bool = False, **changes: Any) -> Outcome | None:
@@ -102,22 +109,19 @@ class Trials:
 
     def _estimator(self, changes: dict[str, Any]) -> Any:
         options = self.anatomy.options
-        quick: dict[str, Any] = {
-            "probability": False,
-            "verbose": False,
-            "warm_start": False,
-            "max_time": None,
-            "random_state": 0,
-        }
+        quick: dict[str, Any] = dict.fromkeys(["probability", "verbose", "warm_start"], False)
+        quick |= {"max_time": None, "random_state": 0}
         quick |= {"max_iter": _KERNEL_STEPS if self.anatomy.parts.has_vectors else _LINEAR_STEPS}
         quick |= {"tol": max(options["tol"] or 0, 1e-2)}
         return clone(self.anatomy.estimator).set_params(**{k: v for k, v in (quick | changes).items() if k in options})
 
-    def _run(self, estimator: Any, pool: Ints, folds: Ints, scaled: bool) -> Outcome | None:
+    def _run(
+        self, estimator: Any, pool: Ints, folds: Ints, scaled: bool = False, margins: bool = False
+    ) -> Outcome | None:
         """Predict each fold of the trials' rows from the rest of ``pool``."""
         anatomy = self.anatomy
         y = anatomy.estimator.classes_[anatomy.labels] if self.classes else anatomy.targets
-        predicted, margins, shares = self.seen.predicted.copy(), self.seen.margins.copy(), []
+        predicted, least, shares = self.seen.predicted.copy(), self.seen.margins.copy(), []
         for fold in range(folds.max() + 1):
             held = folds == fold
             test, train = self.rows[held], np.setdiff1d(pool, self.rows[held], assume_unique=True)
@@ -134,7 +138,7 @@ class Trials:
             except ValueError:  # an infeasible nu, say, or too few rows
                 return None
             predicted[held] = anatomy.estimator.classes_.searchsorted(guesses) if self.classes else guesses
-            if self.classes and len(estimator.classes_) == len(self.classes):
-                margins[held] = Machines(estimator).own_scores(new, anatomy.labels[test]).min(axis=1)
+            if margins and self.classes and len(estimator.classes_) == len(self.classes):
+                least[held] = Machines(estimator).own_scores(new, anatomy.labels[test]).min(axis=1)
             shares.append(len(getattr(estimator, "support_", ())) / len(train))
-        return self._outcome(predicted, margins, float(np.mean(shares))) if shares else None
+        return self._outcome(predicted, least, float(np.mean(shares))) if shares else None

@@ -1,5 +1,5 @@
 """A live page on which points and settings can be changed while the real solver refits."""
 
-from widemargin._insight.extras import require
+from widemargin._files.extras import require
 
 require("explore", "bokeh")

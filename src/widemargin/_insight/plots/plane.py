@@ -72,8 +72,8 @@ def principal_plane(anatomy: Anatomy, rows: Ints) -> Plane:
     origin, directions, machines = pca.mean_ @ basis, pca.components_ @ basis, anatomy.machines
     if anatomy.parts.has_vectors:
         small = copy.copy(machines.estimator)
-        small._model = replace(small._model, vectors=_in_basis(small._model.vectors, basis))
-        small.n_features_in_ = 4
+        vectors = _in_basis(small.support_vectors_, basis)
+        small._adopt(replace(small._fitted, vectors=vectors), vectors.shape)
 
     def scores(grid: Floats) -> Floats:
         points = origin + grid @ directions

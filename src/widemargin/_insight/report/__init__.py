@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from widemargin._files.extras import require
 from widemargin._files.streams import FilePath, replacing
 from widemargin._insight.diagnosis.anatomy import Anatomy
-from widemargin._insight.extras import require
 
 
 def report(

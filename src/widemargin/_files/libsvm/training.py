@@ -1,4 +1,4 @@
-"""The work of ``svm-train`` and ``svm-predict``.
+"""The work of ``svm-train``.
 
 Features are renumbered to those in use, so that a huge index costs nothing. Classes are numbered in the order of the
 model file, so that equal votes fall as they do in LIBSVM.
@@ -12,11 +12,19 @@ import numpy as np
 from sklearn.base import clone
 
 import widemargin
-from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._compute.arrays import Array, Ints
 from widemargin._files.folds import deal
 from widemargin._files.libsvm import data
-from widemargin._files.libsvm.conversion import ESTIMATORS, from_estimator, to_estimator
-from widemargin._files.libsvm.model_text import KERNELS, LibsvmModel, first_column, serial_numbers
+from widemargin._files.libsvm.conversion import ESTIMATORS, from_estimator
+from widemargin._files.libsvm.model_text import (
+    KERNELS,
+    classifies,
+    kernel_values,
+    regresses,
+    serial_numbers,
+    write_model,
+)
+from widemargin._files.libsvm.predicting import regression_lines
 
 
 class Training:
@@ -30,11 +38,11 @@ class Training:
         self._precomputed, largest = kernel_type == "precomputed", rows.features.shape[1] - 1
         if self._precomputed:
             self._serials = serial_numbers(rows, path, largest)
-            self.X = _kernel_values(rows, path, self._serials)
+            self.X = kernel_values(rows, path, self._serials)
         else:
             self.indices = self.indices if len(self.indices) else np.ones(1, np.int64)
             self.X = data.select_features(rows.features, self.indices)
-        if svm_type.endswith("svc"):
+        if classifies(svm_type):
             self.labels, self.y = _number_classes(rows, path)
             for label in set(weights) - set(self.labels.tolist()):
                 warnings.warn(f"class label {label} specified in weight is not found", stacklevel=2)
@@ -42,24 +50,32 @@ class Training:
         parameters = parameters | {"gamma": parameters["gamma"] or 1 / max(largest, 1), "random_state": 0}
         if svm_type == "c_svc":
             parameters["class_weight"] = {at: weights.get(label, 1.0) for at, label in enumerate(self.labels.tolist())}
-        self._laplace = parameters["probability"] and svm_type.endswith("svr")
-        if parameters["probability"] and svm_type == "one_class":
+        self._regresses, self._probability = regresses(svm_type), parameters["probability"]
+        if self._probability and svm_type == "one_class":
             raise ValueError("A one-class model has no probabilities. Leave out -b 1.")
         taken = self._estimator.get_params()
         self._estimator.set_params(**{name: value for name, value in parameters.items() if name in taken})
 
-    def fit(self) -> tuple[LibsvmModel, Any]:
-        """The model, and the estimator that it came from."""
+    def fit(self, output: str) -> list[str]:
+        """Write the model, and return the lines to print."""
         estimator = clone(self._estimator).fit(self.X, self.y)
         model = from_estimator(estimator, self.indices, self.labels[getattr(estimator, "classes_", [])])
         if self._precomputed:
             model.vectors.data[:] = self._serials[estimator.support_]
-        if self._laplace:
-            errors = np.abs(self.y - self.cross_validate(5))
+        if self._regresses and self._probability:  # the scale of the errors' Laplace distribution
+            errors = np.abs(self.y - self._held_out(5))
             model = replace(model, prob_a=errors[errors <= 5 * 2**0.5 * errors.mean()].mean(keepdims=True))
-        return model, estimator
+        write_model(model, output)
+        return [f"optimization finished, KKT gap = {estimator.kkt_gap_:g}", f"Total nSV = {len(estimator.support_)}"]
 
-    def cross_validate(self, folds: int) -> Array:
+    def cross_validate(self, folds: int) -> list[str]:
+        """The lines to print, which scripts parse."""
+        predicted = self._held_out(folds)
+        if self._regresses:
+            return [f"Cross Validation {line}" for line in regression_lines(self.y, predicted)]
+        return [f"Cross Validation Accuracy = {100 * (predicted == self.y).mean():g}%"]
+
+    def _held_out(self, folds: int) -> Array:
         """Each row's prediction, in the terms of ``y``, from a model of the other folds."""
         if len(self.y) < 2:
             raise ValueError("Cross-validation needs at least two rows.")
@@ -88,40 +104,3 @@ def _number_classes(rows: data.Rows, source: str) -> tuple[Ints, Ints]:
         raise ValueError(f"Every row of {source} has the label {labels[0]}. For a one-class model, use -s 2.")
     order = np.array([1, 0]) if labels.tolist() == [-1, 1] else firsts.argsort()
     return labels[order], order.argsort()[codes]
-
-
-def _kernel_values(rows: data.Rows, source: str, serials: Ints) -> Matrix:
-    """Each row's precomputed kernel values against the training rows with these numbers."""
-    wanted, places = np.unique(serials, return_inverse=True)
-    X = data.select_features(rows.features, wanted)
-    if (short := np.diff(X.indptr) < len(wanted)).any():
-        raise ValueError(
-            f"{source}, line {rows.lines[short.argmax()]}: a row of a precomputed kernel must give its value against "
-            "every training row, zeros included."
-        )
-    return X.data.reshape(X.shape).take(places, axis=1)
-
-
-def predict(model: LibsvmModel, rows: data.Rows, source: str, probability: bool) -> tuple[Floats, Floats]:
-    """Each row's label or quantity, and its probabilities: none unless they are asked for and the model classifies."""
-    if not probability:
-        model = replace(model, prob_a=np.empty(0), prob_b=np.empty(0))
-    count, vectors = model.vectors.shape[0], None
-    if model.kernel_type == "precomputed" and count:
-        X = _kernel_values(rows, source, first_column(model.vectors).astype(np.int64))
-    else:
-        indices = np.union1d(np.append(data.used_features(model.vectors), 1), data.used_features(rows.features))
-        X, vectors = data.select_features(rows.features, indices), data.select_features(model.vectors, indices)
-        model = model if count else replace(model, kernel_type="linear", parameters={})  # a constant
-    estimator = to_estimator(model, vectors, np.arange(count), X.shape[1])
-    if probability and len(model.labels):
-        chances = estimator.predict_proba(X)
-        return model.labels[chances.argmax(axis=1)], chances
-    return estimator.predict(X), np.empty((X.shape[0], 0))
-
-
-def regression_scores(truth: Floats, predicted: Floats) -> tuple[float, float]:
-    """The mean squared error, and the squared correlation."""
-    with np.errstate(all="ignore"):
-        u, v = truth - truth.mean(), predicted - predicted.mean()
-        return float(np.mean((truth - predicted) ** 2)), float((u @ v) ** 2 / ((u @ u) * (v @ v)))
