@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from widemargin._learning.tuning.validation import Point
+from widemargin._learning.tuning.candidates import Point
 
 
 def tabulate(candidates: list[tuple[dict[str, Any], Point]], splits: int) -> dict[str, Any]:

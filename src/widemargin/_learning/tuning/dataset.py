@@ -30,6 +30,11 @@ class Dataset:
     splits: list[Split]
     origins: Ints  # each row's place in the caller's X
 
+    @property
+    def scale(self) -> float:
+        """The unit of the targets, which C, epsilon and the tolerances follow."""
+        return 1.0 if self.classes else float(self.y.std()) or 1.0
+
     def tasks(self, rows: Ints | slice = slice(None)) -> Tasks:
         y = self.y[rows]
         return classification_tasks(y, self.classes, self.one_vs_one) if self.classes else OnAllRows(y)

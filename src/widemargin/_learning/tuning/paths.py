@@ -1,5 +1,6 @@
 """One task's solutions along rising values of C, each started from the last."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import Operator, Subset
+from widemargin._learning.tasks import Terms
 from widemargin._learning.warm_start import stretch
 from widemargin._solvers.dual.decomposition import Settings, solve
 from widemargin._solvers.dual.problem import Problem, Start, Variables
@@ -23,8 +25,25 @@ class Stop(NamedTuple):
     bounded: bool  # whether any variable is at C; if none is, a larger C changes nothing
 
 
+class Solved(NamedTuple):
+    """All the tasks' solutions, for one split and C."""
+
+    terms: Terms
+    intercepts: Floats
+    bounded: bool
+
+    @classmethod
+    def of(cls, stops: Sequence[Stop]) -> "Solved":
+        support, coefficients, intercepts, bounded = zip(*stops, strict=True)
+        tasks = np.arange(len(stops)).repeat([len(rows) for rows in support])
+        terms = Terms(tasks, np.concatenate(support), np.concatenate(coefficients))
+        return cls(terms, np.array(intercepts), any(bounded))
+
+
 class Path:
     """``problem`` is posed with C = 1. Held-out rows stay in it, with bounds of zero."""
+
+    ROW_BYTES = 56  # the problem, the solution, its gradient and its support
 
     def __init__(self, problem: Problem, rows: Ints) -> None:
         self._problem, self.rows = problem, rows

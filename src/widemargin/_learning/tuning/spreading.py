@@ -12,9 +12,10 @@ import joblib
 
 from widemargin._compute.arrays import release_scratch
 from widemargin._compute.threads import Team
+from widemargin._learning.tuning.candidates import Line, Point
 from widemargin._learning.tuning.dataset import Dataset
-from widemargin._learning.tuning.paths import Path, Stop
-from widemargin._learning.tuning.validation import Judge, Line, Point, Validation, Walk
+from widemargin._learning.tuning.paths import Path, Solved
+from widemargin._learning.tuning.validation import Judge, Validation, Walk
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Monitor
 
@@ -38,10 +39,10 @@ def _score_line(validation: Validation, line: Line, Cs: list[float]) -> list[Poi
     return points
 
 
-def _advance(validation: Validation, line: Line, paths: dict[int, list[Path]], Cs: list[float]) -> Any:
+def _advance(validation: Validation, line: Line, paths: dict[tuple[int, int], Path], Cs: list[float]) -> Any:
     walk = Walk(validation, line)
     walk.paths = paths
-    return walk.solve(Cs, validation.team), walk.paths
+    return walk.solve(Cs, validation.team)[0], walk.paths
 
 
 class SpreadValidation(Validation):
@@ -68,12 +69,13 @@ class SpreadValidation(Validation):
         for points in joblib.Parallel(-1, batch_size=1, return_as="generator")(jobs):
             report(points)
 
-    def solve(self, walk: Walk, Cs: list[float], team: Team) -> list[list[list[Stop]]]:
+    def solve(self, walk: Walk, Cs: list[float], team: Team) -> list[list[Solved]]:
         jobs = []
         for at, split in enumerate(self.data.splits):
-            data, paths = replace(self.data, splits=[split]), {task: [own[at]] for task, own in walk.paths.items()}
+            data = replace(self.data, splits=[split])
+            paths = {(task, 0): path for (task, own), path in walk.paths.items() if own == at}
             jobs.append(joblib.delayed(_on_worker)(data, self._options, _advance, walk.line, paths, Cs))
-        stops, walked = zip(*joblib.Parallel(-1, batch_size=1)(jobs), strict=True)
-        tasks = range(len(self.tasks.sizes))
-        walk.paths = {task: [split[task][0] for split in walked] for task in tasks}
-        return [[split[task][0] for split in stops] for task in tasks]
+        solved, walked = zip(*joblib.Parallel(-1, batch_size=1)(jobs), strict=True)
+        for at, paths in enumerate(walked):
+            walk.paths |= {(task, at): path for (task, _), path in paths.items() if task < walk.kept_tasks}
+        return list(solved)

@@ -1,19 +1,14 @@
 """Cross-validate lines of candidates: one kernel and epsilon, with rising C.
 
-A task's kernel matrix is computed once for all the folds and all of a line. One sweep over a fold's test rows then
-scores every C and task together.
+A task's kernel matrix is computed once for all the folds and all of a line.
 """
 
-import functools
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Scratch, distinct
-from widemargin._compute.jit import jit
+from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
 from widemargin._kernels.formula import Kernel
@@ -21,67 +16,23 @@ from widemargin._kernels.operator import COSTLY, DOUBLE, Operator
 from widemargin._kernels.products import FromProducts
 from widemargin._learning.calibration import fit_sigmoids
 from widemargin._learning.kernel_model import KernelModel, assemble, operator_for
-from widemargin._learning.tasks import Terms
+from widemargin._learning.training import Job, train
+from widemargin._learning.tuning.candidates import Line, Point
 from widemargin._learning.tuning.dataset import Dataset
-from widemargin._learning.tuning.paths import Path, Stop
+from widemargin._learning.tuning.paths import Path, Solved, Stop
+from widemargin._learning.tuning.scoring import HeldOut, Marks, smoothed_accuracy
 from widemargin._learning.tuning.shelf import Shelf
-from widemargin._learning.voting import winners
 from widemargin._solvers.dual.block import Block, capacity
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Monitor
 
 _MOST_STORED = 4500  # rows; beyond this, cheap kernel values are computed sooner than they are read
 _MOST_TERMS = 2_000_000  # coefficients held at once
-_strips = Scratch()
-
-
-class Line(NamedTuple):
-    kernel: Kernel
-    epsilon: float
-
-
-@dataclass(eq=False)
-class Point:
-    """A scored candidate. The arrays have an entry for each split."""
-
-    line: Line
-    C: float
-    rows: int  # in the sample that it was scored on
-    scores: Floats
-    supports: Ints
-    loss: float  # the held-out hinge or absolute loss, which keeps moving where an accuracy is flat
-    bounded: bool
-    seconds: float
-    held_out: list[Floats] | None  # each split's scores for calibration
-
-    @functools.cached_property
-    def score(self) -> float:
-        return float(np.nan_to_num(self.scores.mean(), nan=-np.inf, neginf=-np.inf))
+_MANY_TASKS, _SMALL_TASK = 10, 150  # from this many tasks, of under this many rows, Python is most of a path's cost
 
 
 # Scores a fold's model, given its sigmoids, its C and line, and its test rows.
 Judge = Callable[[KernelModel, Floats, Line, float, Dataset, Ints], float]
-
-
-@jit
-def _add_terms(K: Floats, places: Ints, outputs: Ints, coefficients: Floats, out: Floats) -> None:
-    for term in range(len(places)):
-        source, target, coefficient = K[places[term]], out[outputs[term]], coefficients[term]
-        for k in range(len(target)):
-            target[k] += coefficient * source[k]
-
-
-def _expand(operator: Operator, rows: Ints, terms: Terms, outputs: int, team: Team) -> Floats:
-    """(rows, outputs) sums of the terms, whose ``tasks`` here name outputs."""
-    support, places = distinct(terms.rows, np.arange(len(operator.reach)))
-    out, step = np.empty((len(rows), outputs)), 128 if len(support) < 16_000 else 32
-    for top in range(0, len(rows), step):
-        some = rows[top : top + step]
-        K, sums = _strips.take(len(support) * step, DOUBLE).reshape(-1, step), np.zeros((outputs, len(some)))
-        operator.fill(K, 0, support, some, team)
-        _add_terms(K, places, terms.tasks, terms.coefficients, sums)
-        out[top : top + step] = sums.T
-    return out
 
 
 class Validation:
@@ -101,14 +52,16 @@ class Validation:
         self.data, self.judge, self.calibrated, self.tol = data, judge, calibrated, tol
         self.monitor, self.team, self._device = monitor, team, device
         self.tasks = data.tasks()
-        every = np.arange(len(self.tasks.sizes))
-        self.test_stacks = [data.tasks(split.test).stack(every) for split in data.splits]
+        self.tests = [HeldOut(data, split.test) for split in data.splits]
 
         probe = ComputedKernel(data.X, Kernel("rbf", 0.0), team)
         self.cost = probe.cost
         budget, count = settings.cache_bytes, len(data.y)
         self._shares_products = device == "cpu" and self.cost > COSTLY and count <= capacity(budget / 2, DOUBLE)
         budget -= 8 * count**2 * self._shares_products
+        self._path_bytes = self.tasks.sizes.cumsum() * (Path.ROW_BYTES * len(data.splits))
+        self._path_budget = min(budget / 2, int(self._path_bytes[-1]) * team.size)
+        budget -= self._path_budget
         self.most_stored = max(256, min(capacity(budget, DOUBLE), count if self.cost > COSTLY else _MOST_STORED))
         stored = self.tasks.sizes[self.tasks.sizes <= self.most_stored].max(initial=256)
         self.lanes = int(np.clip(budget // (8 * stored**2), 1, team.size))
@@ -128,6 +81,10 @@ class Validation:
                 return FromProducts(self._products, kernel)
         return operator_for(self.data.X, kernel, None, True, self.team, self._device)
 
+    def kept_tasks(self, walks: int) -> int:
+        """For how many tasks each of these walks may keep its paths. The other tasks start afresh at each step."""
+        return int(self._path_bytes.searchsorted(self._path_budget / walks, "right"))
+
     def side_by_side(self, count: int, team: Team) -> tuple[Team, Team]:
         lanes = min(self.lanes, count, team.size)
         return team.of(lanes), team.share(lanes)
@@ -142,147 +99,132 @@ class Validation:
             walk = None
             for at in range(0, len(Cs), step):
                 if not self.monitor.expired:
-                    walk = walk or Walk(self, line)
+                    walk = walk or Walk(self, line, outer.size)
                     report(walk.advance(Cs[at : at + step], inner))
 
         outer.map(follow, lines)
 
-    def solve(self, walk: "Walk", Cs: list[float], team: Team) -> list[list[list[Stop]]]:
+    def solve(self, walk: "Walk", Cs: list[float], team: Team) -> list[list[Solved]]:
         """Take a walk's next steps here. A cluster's validation takes them elsewhere."""
         return walk.solve(Cs, team)
 
     def sigmoids(self, held_out: list[Floats], without: int | None = None) -> Floats:
         """Each task's sigmoid from the held-out scores, leaving out one split's if there are others."""
-        chosen = [at for at in range(len(held_out)) if at != without] or [0]
-        stacks, tests = [self.test_stacks[at] for at in chosen], [self.data.splits[at].test for at in chosen]
-        tasks = np.concatenate([stack.each(stack.tasks) for stack in stacks])
-        order = tasks.argsort(kind="stable")
-        weights = [self.data.calibration_weights[test[stack.rows]] for stack, test in zip(stacks, tests, strict=True)]
-        columns = [held_out[at] for at in chosen], [stack.y for stack in stacks], weights
-        scores, y, weight = (np.concatenate(column)[order] for column in columns)
-        return fit_sigmoids(scores, y, weight, tasks[order].searchsorted(np.arange(len(self.tasks.sizes) + 1)))
-
-
-class _Fold(NamedTuple):
-    """One split's outcome at one C."""
-
-    terms: Terms
-    intercepts: Floats
-    own_scores: Floats  # each task's, on its own held-out rows
-    score: float
-    loss: float
-    support: int
+        pieces = []
+        for at in [at for at in range(len(held_out)) if at != without] or [0]:
+            test = self.tests[at]
+            pieces.append((test.tasks, held_out[at], test.targets, self.data.calibration_weights[test.rows]))
+        tasks, scores, y, weights = (np.concatenate(column) for column in zip(*pieces, strict=True))
+        order = tasks.argsort(axis=None, kind="stable")
+        starts = tasks.take(order).searchsorted(np.arange(len(self.tasks.sizes) + 1))
+        return fit_sigmoids(scores.take(order), y.take(order), weights[order // tasks.shape[1]], starts)
 
 
 class Walk:
-    """A line's paths, one for each task and split."""
+    """A line's candidates, each solved from the last where that pays. ``paths`` is keyed by task and split."""
 
-    def __init__(self, validation: Validation, line: Line) -> None:
-        self._validation, self.line = validation, line
+    def __init__(self, validation: Validation, line: Line, walks: int = 1) -> None:
+        """``walks`` is how many run at once, and so share the memory for paths."""
+        self._validation, self.line, self.kept_tasks = validation, line, validation.kept_tasks(walks)
         self._operator = validation.operator(line.kernel)
-        self.paths: dict[int, list[Path]] = {}
+        self.paths: dict[tuple[int, int], Path] = {}
 
     def advance(self, Cs: list[float], team: Team) -> list[Point]:
         """Score these values of C. If the time runs out first, none is returned."""
         validation, began = self._validation, time.perf_counter()
-        data, stops = validation.data, validation.solve(self, Cs, team)
+        solved, tests = validation.solve(self, Cs, team), validation.tests
         if validation.monitor.expired:
             return []
+        outer = team if validation.tasks.sizes.sum() > 1000 else team.of(1)
+        alone = team.share(min(outer.size, len(tests)))
+        marks = outer.map(lambda at: tests[at].mark(solved[at], self._operator, alone), range(len(tests)))
+        seconds = (time.perf_counter() - began) / len(Cs) / len(tests)
+        by_C = zip(Cs, zip(*solved, strict=True), zip(*marks, strict=True), strict=True)
+        return [self._point(*each, seconds) for each in by_C]
 
-        alone = team.share(min(team.size, len(data.splits)))
-        folds = team.map(lambda at: self._score(at, [task[at] for task in stops], alone), range(len(data.splits)))
-        seconds, points = (time.perf_counter() - began) / len(Cs) / len(folds), []
-        for k, C in enumerate(Cs):
-            own = [fold[k] for fold in folds]
-            held_out = [fold.own_scores for fold in own] if validation.calibrated else None
-            scores = [
-                fold.score if validation.judge is None else self._judge(at, fold, C, held_out)
-                for at, fold in enumerate(own)
-            ]
-            bounded = any(split[k].bounded for task in stops for split in task)
-            supports, loss = np.array([fold.support for fold in own]), sum(fold.loss for fold in own) / len(own)
-            points.append(
-                Point(self.line, C, len(data.y), np.array(scores), supports, loss, bounded, seconds, held_out)
-            )
-        return points
+    def _point(self, C: float, models: Sequence[Solved], marks: Sequence[Marks], seconds: float) -> Point:
+        validation, data = self._validation, self._validation.data
+        held_out = [each.own_scores for each in marks] if validation.calibrated else None
+        if validation.judge is None:
+            scores = [each.score for each in marks]
+        else:
+            scores = [self._judge(at, model, C, held_out) for at, model in enumerate(models)]
+        smoothed = None
+        if data.classes and validation.judge is None:
+            weights = np.concatenate([test.weights for test in validation.tests])
+            smoothed = smoothed_accuracy(np.concatenate([each.margins for each in marks]), weights)
+        return Point(
+            self.line,
+            C,
+            rows=len(data.y),
+            scores=np.array(scores),
+            smoothed=smoothed,
+            supports=np.array([np.count_nonzero(np.bincount(model.terms.rows)) for model in models]),
+            loss=sum(each.loss for each in marks) / len(marks),
+            bounded=any(model.bounded for model in models),
+            seconds=seconds,
+            held_out=held_out,
+        )
 
-    def solve(self, Cs: list[float], team: Team) -> list[list[list[Stop]]]:
-        """The solutions by task, split and C."""
-        sizes = self._validation.tasks.sizes
-        outer, inner = self._validation.side_by_side(len(sizes), team)
+    def solve(self, Cs: list[float], team: Team) -> list[list[Solved]]:
+        """The solutions by split and C."""
+        validation, sizes = self._validation, self._validation.tasks.sizes
+        if len(sizes) >= _MANY_TASKS and sizes.mean() < _SMALL_TASK:
+            outer, inner = validation.side_by_side(len(validation.data.splits), team)
+            return outer.map(lambda split: self._solve_together(split.weights, Cs, inner), validation.data.splits)
+        outer, inner = validation.side_by_side(len(sizes), team)
         order = np.argsort(-sizes, kind="stable").tolist()
-        solved = dict(zip(order, outer.map(lambda task: self._solve(task, Cs, inner), order), strict=True))
-        return [solved[task] for task in range(len(sizes))]
+        stops = dict(zip(order, outer.map(lambda task: self._follow(task, Cs, inner), order), strict=True))
+        if validation.monitor.expired:
+            return []
+        by_split = zip(*(stops[task] for task in range(len(sizes))), strict=True)
+        return [[Solved.of(at_C) for at_C in zip(*split, strict=True)] for split in by_split]
 
-    def _solve(self, task: int, Cs: list[float], team: Team) -> list[list[Stop]]:
+    def _solve_together(self, weights: Floats, Cs: list[float], team: Team) -> list[Solved]:
+        """Train as a plain fit does. For many small tasks, its compiled batches save more than warm starts would."""
+        validation, solved = self._validation, list[Solved]()
+        for C in Cs:
+            if validation.monitor.expired:
+                break
+            if solved and not solved[-1].bounded:
+                solved.append(solved[-1])
+                continue
+            formulation = validation.data.formulation(C, self.line.epsilon)
+            job = Job(self._operator, formulation, validation.tasks, weights, validation.tol, validation.settings)
+            trained = train(job, validation.monitor, team)
+            bounded = bool((np.abs(trained.coefficients) >= C * weights[trained.term_rows]).any())
+            solved.append(Solved(trained.terms, trained.intercepts, bounded))
+        return solved
+
+    def _follow(self, task: int, Cs: list[float], team: Team) -> list[list[Stop]]:
+        """One task's solutions, by split and C."""
         validation, monitor = self._validation, self._validation.monitor
         if monitor.expired:
             return []
-        if task not in self.paths:
-            stack, unit = validation.tasks.stack(np.array([task])), validation.data.formulation(1.0, self.line.epsilon)
-            problems = (
-                unit.pose(stack.y, split.weights[stack.rows], stack.starts, validation.tol)
-                for split in validation.data.splits
-            )
-            self.paths[task] = [Path(problem, stack.rows) for problem in problems]
-        paths = self.paths[task]
-        rows = paths[0].rows
-        alone = team.share(min(team.size, len(paths)))
-        outer = team if len(rows) > 200 else team.of(1)  # tiny solves would only contend for the GIL
+        splits, stack = validation.data.splits, validation.tasks.stack(np.array([task]))
+        unit = validation.data.formulation(1.0, self.line.epsilon)
+        alone = team.share(min(team.size, len(splits)))
+        outer = team if len(stack.rows) > 200 else team.of(1)  # tiny solves would only contend for the GIL
 
-        def follow(kernel: Floats | Operator) -> list[list[Stop]]:
-            return outer.map(
-                lambda path: [path.advance(C, kernel, validation.settings, monitor, alone) for C in Cs], paths
-            )
-
-        if len(rows) > validation.most_stored:
-            return follow(self._operator)
-        with validation.shelf.borrow((self.line.kernel, task), self._operator, rows, team) as K:
-            return follow(K)
-
-    def _score(self, at: int, stops: list[list[Stop]], team: Team) -> list[_Fold]:
-        """Score one split's test rows, at each C. ``stops`` is by task and then C."""
-        data, stack = self._validation.data, self._validation.test_stacks[at]
-        test, count = data.splits[at].test, len(stops)
-        by_C = []
-        for row in zip(*stops, strict=True):
-            rows = np.concatenate([stop.support for stop in row])
-            tasks = np.arange(count).repeat([len(stop.support) for stop in row])
-            by_C.append(
-                (
-                    Terms(tasks, rows, np.concatenate([stop.coefficients for stop in row])),
-                    np.array([stop.intercept for stop in row]),
+        def follow(at: int, kernel: Floats | Operator) -> list[Stop]:
+            path = self.paths.get((task, at))
+            if path is None:
+                path = Path(
+                    unit.pose(stack.y, splits[at].weights[stack.rows], stack.starts, validation.tol), stack.rows
                 )
-            )
-        shifted = [terms._replace(tasks=terms.tasks + k * count) for k, (terms, _) in enumerate(by_C)]
-        sums = _expand(
-            self._operator, test, Terms(*map(np.concatenate, zip(*shifted, strict=True))), count * len(by_C), team
-        )
+                if task < self.kept_tasks:
+                    self.paths[task, at] = path
+            return [path.advance(C, kernel, validation.settings, monitor, alone) for C in Cs]
 
-        y, weights, folds = data.y[test], data.weights[test], []
-        for k, (terms, intercepts) in enumerate(by_C):
-            scores = sums[:, k * count : (k + 1) * count] + intercepts
-            own = scores[stack.rows, stack.each(stack.tasks)]
-            if data.classes:
-                score = _mean(winners(scores, data.classes, data.one_vs_one) == y, weights)
-                loss = _mean(np.maximum(0, 1 - stack.y * own), data.calibration_weights[test[stack.rows]])
-            else:
-                error, spread = _mean((y - own) ** 2, weights), _mean((y - _mean(y, weights)) ** 2, weights)
-                # R^2 is undefined on one row. Against the variance of all the rows, the folds' mean is the pooled R^2.
-                spread = spread if len(y) > 1 else float(data.y.var())
-                score, loss = 1 - error / spread if spread else float(not error), _mean(np.abs(y - own), weights)
-            support = int(np.count_nonzero(np.bincount(terms.rows)))
-            folds.append(_Fold(terms, intercepts, own, score, loss, support))
-        return folds
+        if len(stack.rows) > validation.most_stored:
+            return outer.map(lambda at: follow(at, self._operator), range(len(splits)))
+        with validation.shelf.borrow((self.line.kernel, task), self._operator, stack.rows, team) as K:
+            return outer.map(lambda at: follow(at, K), range(len(splits)))
 
-    def _judge(self, at: int, fold: _Fold, C: float, held_out: list[Floats] | None) -> float:
+    def _judge(self, at: int, solved: Solved, C: float, held_out: list[Floats] | None) -> float:
         validation, data = self._validation, self._validation.data
         assert validation.judge is not None
-        arranged = validation.tasks.arrange(fold.terms)
-        model = assemble(data.X, self.line.kernel, self._operator, *arranged, fold.intercepts, True, validation.tol)
+        arranged = validation.tasks.arrange(solved.terms)
+        model = assemble(data.X, self.line.kernel, self._operator, *arranged, solved.intercepts, True, validation.tol)
         sigmoids = np.empty((0, 0)) if held_out is None else validation.sigmoids(held_out, without=at)
         return validation.judge(model, sigmoids, self.line, C, data, data.splits[at].test)
-
-
-def _mean(values: Floats, weights: Floats) -> float:
-    return float((values * weights).sum() / weights.sum())
