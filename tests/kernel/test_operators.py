@@ -9,6 +9,7 @@ from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
 from widemargin._kernels.dense import DenseRows, DistantRows
 from widemargin._kernels.formula import Kernel
+from widemargin._kernels.lattice import CYCLES, MOST_FEATURES, BitRows, ByteRows
 from widemargin._kernels.operator import DOUBLE, SINGLE
 from widemargin._kernels.sparse import SparseRows
 
@@ -23,8 +24,12 @@ def _text_like(rows, features):
     return sp.csr_array(X)
 
 
+def _pixels():
+    return np.random.default_rng(0).integers(256, size=(300, 41)) / 255
+
+
 def _check(X, kernel, layout, dtype):
-    operator, random = ComputedKernel(X, kernel, Team(2)), np.random.default_rng(1)
+    operator, random = ComputedKernel(X, kernel, Team(2), closed=True), np.random.default_rng(1)
     assert type(operator.rows) is layout
     rows, columns = random.permutation(X.shape[0])[:157], random.integers(X.shape[0], size=2100)
     exact = gram(X[rows], X, kernel.name, kernel.gamma, kernel.coef0, kernel.degree)[:, columns]
@@ -49,6 +54,30 @@ class TestValuesAndTheirErrorBounds:
 
     def test_sparse(self, kernel, dtype):
         _check(_text_like(300, 900), kernel, SparseRows, dtype)
+
+    @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+    def test_bits(self, kernel, dtype, form):
+        _check(form(0.3 * (np.random.default_rng(0).random((300, 77)) < 0.4)), kernel, BitRows, dtype)
+
+    @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+    def test_bytes(self, kernel, dtype, form):
+        _check(form(_pixels()), kernel, ByteRows if np.isfinite(CYCLES[False]) else DenseRows, dtype)
+
+
+@pytest.mark.parametrize("stray", [0.5 / 255, 256 / 255, -1 / 255, 1 + 1e-13, 1e30])
+def test_one_entry_off_the_lattice_is_not_rounded_to_it(stray):
+    X = _pixels()
+    X[298, 40] = stray  # in no sample
+    assert not isinstance(ComputedKernel(X, KERNELS[0], Team(2), closed=True).rows, ByteRows)
+
+
+def test_the_longest_rows_of_bytes_do_not_overflow():
+    X = np.ones((300, MOST_FEATURES))
+    X[::2], X[0, 0] = 0, 1 / 255
+    for kernel in Kernel("rbf", 1e-4), Kernel("poly", 1e-4, 1.0, 2):
+        K = np.empty((8, 16))
+        ComputedKernel(X, kernel, Team(1), closed=True).fill(K, 0, np.arange(8), np.arange(8), Team(1))
+        np.testing.assert_allclose(K[:, :8], gram(X[:8], X[:8], kernel.name, 1e-4, 1.0, 2), rtol=1e-11)
 
 
 @pytest.mark.parametrize("dtype", [SINGLE, DOUBLE])

@@ -125,7 +125,9 @@ def test_narrower_vectors_with_bounds_checks(cpu, features, width):
         _python("-c", f"from widemargin._compute.simd import *; assert VECTOR_BYTES == {width}", **target).wait() == 0
     )
     files = ["tests/compute/test_simd.py", "tests/kernel/test_operators.py", "tests/kernel/test_optimum.py"]
-    chosen = "simd or test_dense or test_sparse or (every_path and NuSVC) or (scikit_learns_layout and rbf)"
+    chosen = (
+        "simd or test_dense or test_sparse or test_bits or (every_path and NuSVC) or (scikit_learns_layout and rbf)"
+    )
     assert _python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files, **target).wait() == 0
 
 

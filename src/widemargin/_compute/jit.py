@@ -28,6 +28,7 @@ OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "fastmath": False,
     "_nrt": False,
+    "forceinline": False,
 }
 
 
@@ -122,9 +123,9 @@ def jit(function: Any = None, /, *, reorder: bool = False, allocates: bool = Fal
 @overload
 def inner(function: Function, /) -> Function: ...
 @overload
-def inner(*, reorder: bool = ..., allocates: bool = ...) -> Callable[[Function], Function]: ...
-def inner(function: Any = None, /, *, reorder: bool = False, allocates: bool = False) -> Any:
+def inner(*, reorder: bool = ..., allocates: bool = ..., inline: bool = ...) -> Callable[[Function], Function]: ...
+def inner(function: Any = None, /, *, reorder: bool = False, allocates: bool = False, inline: bool = False) -> Any:
     """Like ``jit``, for a function that only compiled code calls. It compiles in a fraction of the time."""
     if function is None:
-        return functools.partial(inner, reorder=reorder, allocates=allocates)
-    return cast(Any, _compile(function, reorder, allocates, no_cpython_wrapper=True))
+        return functools.partial(inner, reorder=reorder, allocates=allocates, inline=inline)
+    return cast(Any, _compile(function, reorder, allocates, no_cpython_wrapper=True, forceinline=inline))

@@ -3,8 +3,12 @@
 A vector takes its precision from the array that it is loaded from, so one source serves both precisions.
 Arithmetic mixes vectors and scalars freely. Offsets count elements from an array's start, whatever its
 shape, and are not checked.
+
+A "stack" is a vector from each of ``STACK`` rows of a matrix, handled as one. Its instructions come out interleaved,
+which keeps the processor busier than one long chain of them after another does.
 """
 
+import functools
 import math
 import operator
 import platform
@@ -20,32 +24,55 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Vec: TypeAlias = Any
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+VECTOR_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or platform.machine().lower() in ("aarch64", "arm64") else 16
+STACK = 6
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: Any, stacked: bool = False) -> None:
+        self.dtype, self.stacked = dtype, stacked
         self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
-        super().__init__(name=f"{dtype}x{self.lanes}")
+        super().__init__(name=f"{dtype}x{self.lanes}" + f"x{STACK}" * stacked)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+        one = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
+        super().__init__(manager, vector, ir.ArrayType(one, STACK) if vector.stacked else one)
+
+
+class _Rows(list[Any]):
+    """The vectors of a stack, while its instructions are being written."""
+
+
+def _for_each_row(write: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    write = functools.partial(write, **options)
+    if not any(isinstance(arg, _Rows) for arg in args):
+        return write(*args)
+    return _Rows(write(*(arg[r] if isinstance(arg, _Rows) else arg for arg in args)) for r in range(STACK))
+
+
+class _Lockstep:
+    """An LLVM builder that writes an instruction on a stack once for each of its rows."""
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+
+    def __getattr__(self, name: str) -> Any:
+        return functools.partial(_for_each_row, getattr(self._builder, name))
 
 
 class Emitter:
     """Writes LLVM instructions on vectors of one type."""
 
     def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
-        self.context, self.builder, self.vector = context, builder, vector
-        self.type = context.get_value_type(vector)
+        self.context, self.plain, self.builder, self.vector = context, builder, _Lockstep(builder), vector
+        self.type = context.get_value_type(Vector(vector.dtype))
         self.bits = vector.dtype.bitwidth
+        self.integers = ir.VectorType(ir.IntType(self.bits), vector.lanes)
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.type, [value] * self.vector.lanes)
@@ -55,13 +82,23 @@ class Emitter:
         zeros = ir.Constant(ir.VectorType(ir.IntType(32), self.vector.lanes), None)
         return self.builder.shuffle_vector(first, first, zeros)
 
+    def row_pointers(self, array: Any, kind: Any, offset: Any, stride: Any, rows: Any) -> Any:
+        """Into ``STACK`` rows, of which those past ``rows`` repeat the last."""
+        builder, last = self.builder, self.builder.sub(rows, rows.type(1))
+        places = (builder.select(builder.icmp_signed("<", last, r), last, r) for r in map(rows.type, range(STACK)))
+        return self.pointer(array, kind, builder.add(offset, builder.mul(_Rows(places), stride)))
+
+    def total(self, value: Any) -> Any:
+        return self.call("vector.reduce.fadd", self.type.element(0.0), value, scalar=True)
+
     def widen(self, value: Any, kind: Any) -> Any:
         if isinstance(kind, Vector):
-            return value
-        return self.splat(self.context.cast(self.builder, value, kind, self.vector.dtype))
+            return _Rows(cgutils.unpack_tuple(self.plain, value)) if kind.stacked else value
+        return self.splat(self.context.cast(self.plain, value, kind, self.vector.dtype))
 
     def pointer(self, array: Any, kind: Any, offset: Any) -> Any:
-        return self.builder.gep(self.context.make_array(kind)(self.context, self.builder, array).data, [offset])
+        start = self.context.make_array(kind)(self.context, self.plain, array).data
+        return _for_each_row(lambda each: self.plain.gep(start, [each]), offset)
 
     def load(self, pointer: Any) -> Any:
         return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=self.bits // 8)
@@ -70,10 +107,12 @@ class Emitter:
         self.builder.store(value, self.builder.bitcast(pointer, self.type.as_pointer()), align=self.bits // 8)
 
     def call(self, name: str, *args: Any, scalar: bool = False) -> Any:
-        kind = ir.FunctionType(self.type.element if scalar else self.type, [arg.type for arg in args])
+        kinds = [self.type if isinstance(arg, _Rows) else arg.type for arg in args]
+        kind = ir.FunctionType(self.type.element if scalar else self.type, kinds)
         name = f"llvm.{name}.v{self.vector.lanes}f{self.bits}"
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return self.builder.call(function, args, fastmath=("nnan", "reassoc", "nsz") if scalar else ())
+        function = cgutils.get_or_insert_function(self.plain.module, kind, name)
+        flags = ("nnan", "reassoc", "nsz") if scalar else ()
+        return _for_each_row(lambda *row: self.plain.call(function, row, fastmath=flags), *args)
 
     def fma(self, a: Any, b: Any, c: Any) -> Any:
         return self.call("fmuladd", a, b, c)
@@ -103,12 +142,11 @@ class Emitter:
         quotient = self.constant(coefficients[-1])
         for coefficient in coefficients[-2::-1]:
             quotient = self.fma(quotient, fraction, self.constant(coefficient))
-        integers = ir.VectorType(ir.IntType(self.bits), self.vector.lanes)
-        shift = ir.Constant(integers, [mantissa] * self.vector.lanes)
-        return builder.shl(builder.bitcast(shifted, integers), shift), fraction, quotient
+        shift = ir.Constant(self.integers, [mantissa] * self.vector.lanes)
+        return builder.shl(builder.bitcast(shifted, self.integers), shift), fraction, quotient
 
     def _scaled(self, value: Any, exponent: Any) -> Any:
-        return self.builder.bitcast(self.builder.add(self.builder.bitcast(value, exponent.type), exponent), self.type)
+        return self.builder.bitcast(self.builder.add(self.builder.bitcast(value, self.integers), exponent), self.type)
 
     def exp2(self, x: Any) -> Any:
         exponent, fraction, quotient = self._power_parts(x)
@@ -141,13 +179,15 @@ def _elementwise(function: Callable[..., Any], emit: Callable[..., Any], *argume
     """Teach Numba ``function`` for any mix of vectors and scalars; ``emit`` takes an Emitter and vectors."""
 
     def result(*kinds: Any) -> Any:
-        vectors = {kind for kind in kinds if isinstance(kind, Vector)}
+        vectors = [kind for kind in kinds if isinstance(kind, Vector)]
         numeric = all(isinstance(kind, Vector | types.Number) for kind in kinds)
-        return vectors.pop() if numeric and len(vectors) == 1 else None
+        alike = len({vector.dtype for vector in vectors}) == 1
+        return max(vectors, key=lambda vector: vector.stacked) if numeric and alike else None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         emitter = Emitter(context, builder, signature.return_type)
-        return emit(emitter, *map(emitter.widen, args, signature.args))
+        value = emit(emitter, *map(emitter.widen, args, signature.args))
+        return cgutils.pack_array(builder, value) if signature.return_type.stacked else value
 
     typers = {
         1: lambda a: result(a),
@@ -265,11 +305,44 @@ def largest(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, value: Any) -> Any:
-    """The sum of the lanes."""
+def load_stack(_: Any, array: Any, offset: Any, stride: Any, rows: Any) -> Any:
+    """A vector from each of ``rows`` rows. If those are too few for a stack, the last is repeated."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        emitter = Emitter(context, builder, value)
-        return emitter.call("vector.reduce.fadd", emitter.type.element(0.0), args[0], scalar=True)
+        emitter = Emitter(context, builder, Vector(array.dtype))
+        return cgutils.pack_array(builder, emitter.load(emitter.row_pointers(args[0], array, *args[1:])))
 
-    return value.dtype(value), emit
+    return Vector(array.dtype, stacked=True)(array, types.intp, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_stack(_: Any, array: Any, offset: Any, stride: Any, rows: Any, stack: Any) -> Any:
+    """The reverse of ``load_stack``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emitter = Emitter(context, builder, Vector(array.dtype))
+        emitter.store(emitter.widen(args[4], stack), emitter.row_pointers(args[0], array, *args[1:4]))
+
+    return types.void(array, types.intp, types.intp, types.intp, Vector(array.dtype, stacked=True)), emit
+
+
+@intrinsic
+def stacked(_: Any, value: Any) -> Any:
+    """A stack with this vector in every row."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.pack_array(builder, [args[0]] * STACK)
+
+    return Vector(value.dtype, stacked=True)(value), emit
+
+
+@intrinsic
+def totals(_: Any, stack: Any) -> Any:
+    """The sum of the lanes in each of a stack's rows."""
+    result = types.UniTuple(stack.dtype, STACK)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emitter = Emitter(context, builder, Vector(stack.dtype))
+        return context.make_tuple(builder, result, emitter.total(emitter.widen(args[0], stack)))
+
+    return result(stack), emit

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, aligned
+from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, aligned, frozen
+from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
 from widemargin._kernels import tiles
 from widemargin._kernels.dense import DistantRows
 from widemargin._kernels.formula import EXP2, POWER, Kernel
-from widemargin._kernels.layouts import DenseLayout, lay_out, origin_of
+from widemargin._kernels.layouts import DenseLayout, LatticeLayout, lattice_of, lay_out, origin_of
 from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product, epsilon
 from widemargin._kernels.twins import first_equal, has_many_twins
 
@@ -27,16 +28,28 @@ class Pack(NamedTuple):
     dtype: np.dtype[Any]
 
 
-class ComputedKernel(Operator):
-    """The kernel of X's rows, less the row ``origin`` if one is given."""
+@jit
+def _bound_rounding(noise: Floats, rows: Ints, epsilon: float, out: Floats) -> None:
+    for k in range(len(rows)):
+        out[k, 1] *= epsilon * noise[np.uint64(rows[k])] ** 2
 
-    def __init__(self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None) -> None:
+
+class ComputedKernel(Operator):
+    """The kernel of X's rows, less the row ``origin`` if one is given.
+
+    ``closed`` promises that no other rows will be put in its layout.
+    """
+
+    def __init__(
+        self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None, closed: bool = False
+    ) -> None:
         self.X = X
         self.kernel, self.formula, self.definite = kernel, kernel.formula, kernel.definite
         radial = self.formula.link == EXP2
         with np.errstate(over="ignore", invalid="ignore"):
-            origin = origin_of(X) if radial else origin
-            self.layout, self.rows = lay_out(X, origin, team)
+            exact = lattice_of(X, radial, team) if closed and origin is None else None
+            origin = origin_of(X) if radial and not exact else origin
+            self.layout, self.rows = exact or lay_out(X, origin, team)
             squares = self.layout.squares(self.rows, team) * self.formula.scale**2
             self.reach = kernel.reach(squares)
         longest, largest = squares.max(initial=0), self.reach.max(initial=0)
@@ -45,17 +58,19 @@ class ComputedKernel(Operator):
 
         in_range = 1e-6 < largest < 1e6 and longest < 1e30
         self.dtype = SINGLE if in_range else DOUBLE
-        if radial and longest > _DISTANT:
+        if radial and not exact and longest > _DISTANT:
             self._use_differences(X, origin, squares, team)
         # Long rows have large products, whose rounding the link passes on. Long sums round more often.
         if self.formula.link == POWER:
             growth = self.reach**2 * max(1, self.formula.degree)
+        elif radial and exact:  # only the distance itself is rounded
+            growth = 1 + np.minimum(squares, 60)
         else:
             growth = 1 + (
                 4 * np.sqrt(squares) * (self.dtype == SINGLE) if isinstance(self.rows, DistantRows) else squares
             )
         self.noise = np.sqrt(growth * (1 + math.sqrt(self.layout.terms) / 4))
-        self.cost = self.layout.cost * self.dtype.itemsize / 4
+        self.cost = self.layout.cost_in(self.dtype)
 
     def _use_differences(self, X: Matrix, origin: Matrix, squares: Floats, team: Team) -> None:
         # Sparse rows keep to products, in float64, for as long as those hold ten digits or so.
@@ -76,7 +91,8 @@ class ComputedKernel(Operator):
 
     @functools.cached_property
     def _twins(self) -> Ints | None:
-        return first_equal(self.X) if has_many_twins(self.X) else None
+        X = self.rows.words if isinstance(self.layout, LatticeLayout) else self.X
+        return first_equal(X) if has_many_twins(X) else None
 
     def twins(self) -> Ints | None:
         return self._twins
@@ -93,7 +109,7 @@ class ComputedKernel(Operator):
             work = self.layout.work(pack.width, pack.dtype)
             loop(rows, index[start:stop], self.formula, pack.columns, pack.width, work, out[start:stop], detail)
 
-        team.split(some, len(index), (pack.width + 64) * self.layout.cost * pack.dtype.itemsize / 4, 12)
+        team.split(some, len(index), (pack.width + 64) * self.layout.cost_in(pack.dtype), 12)
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         limit = self.layout.pack_limit(out.dtype)
@@ -112,7 +128,8 @@ class ComputedKernel(Operator):
             sums = tiles.column_sums(stacked[:, first : first + limit], dtype)
             self.sweep(tiles.add, self.rows, rows, pack, out, sums, team)
         if weighed:
-            return Product(out[:, 0], epsilon(dtype) * self.noise[rows] ** 2 * out[:, 1])
+            _bound_rounding(self.noise, frozen(rows), epsilon(dtype), out)
+            return Product(*out.T)
         return Product(out[:, 0], self.error(rows, columns, weights, dtype))
 
 

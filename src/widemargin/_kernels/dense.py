@@ -4,6 +4,7 @@ One side, the "columns" of K, is packed into panels that hold feature k of sever
 by side. The other side streams from the caller's array, centred and scaled on the way, so X is never copied.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,10 @@ from numba.extending import intrinsic
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
-from widemargin._compute.simd import REGISTERS, Emitter, Vector, lanes
+from widemargin._compute.simd import REGISTERS, STACK, Emitter, Vector, lanes
 from widemargin._kernels.formula import Formula
 
-# A register tile is TILE_ROWS x PANEL_VECTORS sums; the remaining registers hold its operands.
-TILE_ROWS = 6
+# A register tile is STACK x PANEL_VECTORS sums; the remaining registers hold its operands.
 PANEL_VECTORS = 4 if REGISTERS == 32 else 2
 _BAND = 1024  # features taken at a time, so that their part of a panel stays in the cache
 
@@ -39,7 +39,7 @@ class DenseColumns(NamedTuple):
     offsets: Floats
 
 
-@inner(reorder=True)
+@inner(reorder=True, inline=True)
 def _prepare(rows: DenseRows, row: int, formula: Formula, lines: Floats, at: int) -> float:
     """Write the row, centred and scaled, to ``lines``; return its offset."""
     values, line = rows.values[row], lines[at:]
@@ -71,7 +71,37 @@ def pack(
             panel[k * width] = line[k]
 
 
-def _register_tile(differences: bool) -> Any:
+class RegisterTile:
+    """Writes the loop that keeps ``STACK`` x ``PANEL_VECTORS`` sums in registers, for an intrinsic of these arrays."""
+
+    def __init__(self, out: Emitter, signature: Any, args: Any, *names: str) -> None:
+        self._out, self._arrays = out, dict(zip(names, zip(args, signature.args, strict=True), strict=False))
+
+    def address(self, array: str, index: Any, factor: int, plus: Any) -> Any:
+        """Of ``array[index * factor + plus]``."""
+        builder, size = self._out.builder, cgutils.intp_t
+        index, plus = (size(value) if isinstance(value, int) else value for value in (index, plus))
+        return self._out.pointer(*self._arrays[array], builder.add(builder.mul(index, size(factor)), plus))
+
+    def entry(self, array: str, index: Any, factor: int, plus: Any) -> Any:
+        """That element, in every lane."""
+        return self._out.splat(self._out.builder.load(self.address(array, index, factor, plus)))
+
+    def run(self, depth: Any, line_stride: Any, first: Callable[..., Any], step: Callable[..., Any]) -> dict[Any, Any]:
+        """Each cell's sum: ``first(row, vector)``, then ``step(u, v, sum)`` along "lines" and "panel"."""
+        out, builder, n = self._out, self._out.builder, self._out.vector.lanes
+        cells = [(r, c) for r in range(STACK) for c in range(PANEL_VECTORS)]
+        sums = {cell: cgutils.alloca_once_value(out.plain, first(*cell)) for cell in cells}
+        with cgutils.for_range(out.plain, depth) as loop:
+            vs = [out.load(self.address("panel", loop.index, PANEL_VECTORS * n, c * n)) for c in range(PANEL_VECTORS)]
+            for r in range(STACK):
+                u = self.entry("lines", line_stride, r, loop.index)
+                for c, v in enumerate(vs):
+                    builder.store(step(u, v, builder.load(sums[r, c])), sums[r, c])
+        return {cell: builder.load(sums[cell]) for cell in cells}
+
+
+def _multiplier(differences: bool) -> Any:
     """An intrinsic that writes one register tile: ``base`` + ``offsets`` + u.v, or else ``offsets`` x |u - v|^2.
 
     ``sizes`` is the number of features, and the row strides of ``lines``, ``base`` and ``tile``.
@@ -80,40 +110,24 @@ def _register_tile(differences: bool) -> Any:
     @intrinsic
     def multiply(_: Any, tile: Any, lines: Any, offsets: Any, panel: Any, base: Any, sizes: Any) -> Any:
         vector = Vector(tile.dtype)
-        cells = [(r, c) for r in range(TILE_ROWS) for c in range(PANEL_VECTORS)]
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             out = Emitter(context, builder, vector)
+            cells = RegisterTile(out, signature, args, "tile", "lines", "offsets", "panel", "base")
             depth, line_stride, base_stride, stride = cgutils.unpack_tuple(builder, args[5])
-            arrays = dict(
-                zip(("tile", "lines", "offsets", "panel", "base"), zip(args, signature.args, strict=True), strict=False)
-            )
-
-            def address(array: str, index: Any, factor: int, plus: Any) -> Any:
-                plus = depth.type(plus) if isinstance(plus, int) else plus
-                return out.pointer(*arrays[array], builder.add(builder.mul(index, depth.type(factor)), plus))
-
-            def own(r: int) -> Any:
-                return out.splat(builder.load(address("offsets", depth, 0, r)))
 
             def first(r: int, c: int) -> Any:
                 if differences:
                     return out.constant(0.0)
-                return builder.fadd(own(r), out.load(address("base", base_stride, r, c * vector.lanes)))
+                column = out.load(cells.address("base", base_stride, r, c * vector.lanes))
+                return builder.fadd(cells.entry("offsets", 0, 0, r), column)
 
-            sums = {cell: cgutils.alloca_once_value(builder, first(*cell)) for cell in cells}
-            with cgutils.for_range(builder, depth) as loop:
-                width = PANEL_VECTORS * vector.lanes
-                vs = [out.load(address("panel", loop.index, width, c * vector.lanes)) for c in range(PANEL_VECTORS)]
-                for r in range(TILE_ROWS):
-                    u = out.splat(builder.load(address("lines", line_stride, r, loop.index)))
-                    for c, v in enumerate(vs):
-                        a, b = (builder.fsub(u, v),) * 2 if differences else (u, v)
-                        builder.store(out.fma(a, b, builder.load(sums[r, c])), sums[r, c])
-            for r, c in cells:
-                value = builder.load(sums[r, c])
-                value = builder.fmul(value, own(r)) if differences else value
-                out.store(value, address("tile", stride, r, c * vector.lanes))
+            def step(u: Any, v: Any, total: Any) -> Any:
+                return out.fma(*((builder.fsub(u, v),) * 2 if differences else (u, v)), total)
+
+            for (r, c), value in cells.run(depth, line_stride, first, step).items():
+                value = builder.fmul(value, cells.entry("offsets", 0, 0, r)) if differences else value
+                out.store(value, cells.address("tile", stride, r, c * vector.lanes))
 
         return types.void(tile, lines, offsets, panel, base, types.UniTuple(types.intp, 4)), emit
 
@@ -122,19 +136,19 @@ def _register_tile(differences: bool) -> Any:
 
 def products(differences: bool) -> Any:
     """The dense form of ``tiles.products``."""
-    multiply = _register_tile(differences)
+    multiply = _multiplier(differences)
     band = 2**40 if differences else _BAND
 
     def implementation(rows, index, formula, columns, first, count, work):  # type: ignore[no-untyped-def]
         depth, width, stride = len(rows.centre), PANEL_VECTORS * lanes(work.lines), work.tile.shape[1]
         if first == 0:  # the lines serve all later strips too
-            for r in range(-(-len(index) // TILE_ROWS) * TILE_ROWS):
+            for r in range(-(-len(index) // STACK) * STACK):
                 offset = _prepare(rows, index[min(r, len(index) - 1)], formula, work.lines, r * depth)
                 work.offsets[r] = formula.curl if differences else offset
         for c in range(0, count, width):
             for low in range(0, depth, band):
                 panel, features = columns.panels[(first + c) * depth + low * width :], min(band, depth - low)
-                for r in range(0, len(index), TILE_ROWS):
+                for r in range(0, len(index), STACK):
                     tile, lines = work.tile[r][c:], work.lines[r * depth + low :]
                     offsets, base = (work.zeros, tile) if low else (work.offsets[r:], columns.offsets[first + c :])
                     multiply(tile, lines, offsets, panel, base, (features, depth, stride if low else 0, stride))

@@ -12,7 +12,7 @@ import numpy as np
 
 from widemargin._compute.arrays import Floats
 from widemargin._compute.jit import inner
-from widemargin._compute.simd import exp2, lanes, load, splat, store, tanh
+from widemargin._compute.simd import STACK, Vec, exp2, lanes, load_stack, store_stack, tanh, where_greater
 
 POWER, EXP2, TANH = range(3)
 
@@ -56,26 +56,29 @@ class Kernel:
         return (squares + 2 * abs(bias)) ** (degree / 2) if link == POWER else np.ones(len(squares))
 
 
-@inner
-def apply_link(formula: Formula, source: Floats, read: int, count: int, target: Floats, write: int) -> None:
-    """Turn ``count`` products, rounded up to whole vectors, into kernel values."""
-    step = lanes(source)
-    k = 0
+@inner(inline=True)
+def linked(formula: Formula, products: Vec) -> Vec:
+    """The kernel values of these products, offsets included."""
     if formula.link == EXP2:
+        return exp2(products)
+    if formula.link == TANH:
+        return tanh(products)
+    base, exponent = products, formula.degree
+    value = base if exponent & 1 else where_greater(base, base, base, 1.0)
+    while exponent > 1:
+        base, exponent = base * base, exponent >> 1
+        if exponent & 1:
+            value = value * base
+    return value
+
+
+@inner
+def apply_link(formula: Formula, source: Floats, rows: int, first: int, count: int, target: Floats, at: int) -> None:
+    """Write ``source[:rows, first:][:, :count]``, linked and rounded up to whole vectors, to ``target[:, at:]``."""
+    read, write = source.shape[1], target.shape[1]
+    for top in range(0, rows, STACK):
+        k = 0
         while k < count:
-            store(target, write + k, exp2(load(source, read + k)))
-            k += step
-    elif formula.link == TANH:
-        while k < count:
-            store(target, write + k, tanh(load(source, read + k)))
-            k += step
-    else:
-        while k < count:
-            base, exponent = load(source, read + k), formula.degree
-            value = base if exponent & 1 else splat(source, 1.0)
-            while exponent > 1:
-                base, exponent = base * base, exponent >> 1
-                if exponent & 1:
-                    value = value * base
-            store(target, write + k, value)
-            k += step
+            values = linked(formula, load_stack(source, top * read + first + k, read, rows - top))
+            store_stack(target, top * write + at + k, write, rows - top, values)
+            k += lanes(source)

@@ -8,15 +8,16 @@ import scipy.sparse as sp
 
 from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, frozen, round_up
 from widemargin._compute.matrices import compress
-from widemargin._compute.simd import VECTOR_BYTES
+from widemargin._compute.simd import STACK, VECTOR_BYTES
 from widemargin._compute.threads import Team
-from widemargin._kernels import dense, sparse
+from widemargin._kernels import dense, lattice, sparse
 from widemargin._kernels.formula import Formula
 from widemargin._kernels.tiles import Work
 
 _CYCLE = 0.28 * 4 / VECTOR_BYTES  # nanoseconds per float32 value, for each cycle that a vector of them takes
+_STRIP_BYTES = 2816  # of a tile's row: an odd number of panels spreads the rows over the cache
 _NO_SLOTS = np.empty(0, np.int32)
-_ZEROS = {np.dtype(dtype): np.zeros(dense.TILE_ROWS, dtype) for dtype in (np.float32, np.float64)}
+_ZEROS = {np.dtype(dtype): np.zeros(STACK, dtype) for dtype in (np.float32, np.float64)}
 _work, _slots = Scratch(), Scratch()
 
 
@@ -43,6 +44,9 @@ class Layout(abc.ABC):
     @abc.abstractmethod
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:
         """This thread's scratch for ``count`` columns."""
+
+    def cost_in(self, dtype: np.dtype[Any]) -> float:
+        return self.cost * dtype.itemsize / 4
 
     def panel_width(self, dtype: np.dtype[Any]) -> int:
         return self.panel_vectors * VECTOR_BYTES // dtype.itemsize
@@ -102,8 +106,40 @@ class DenseLayout(Layout):
 
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:
         # Narrow rows want the tile in the first-level cache; wide ones want each panel used many times.
-        height = 12 if self.depth < 64 else min(96, max(6, 500_000 // self.depth // 6 * 6))
-        return _tile_work(height, 2048 // dtype.itemsize, self.depth, dtype)
+        height = 24 if self.depth < 64 else min(96, max(6, 500_000 // self.depth // 6 * 6))
+        return _tile_work(height, _STRIP_BYTES // dtype.itemsize, self.depth, dtype)
+
+
+class LatticeLayout(Layout):
+    """For the rows that it was made from, and no others."""
+
+    def __init__(self, step: float, bits: bool, radial: bool, width: int) -> None:
+        self._step, self._bits, self._radial = step, bits, radial
+        self.depth, self.terms = lattice.words_for(width, bits), 0.0  # the sums are exact
+        self.cost = _lattice_cycles(width, bits) * _CYCLE
+
+    def rows(self, X: Matrix, team: Team) -> Any:
+        """None if some entry is off the lattice."""
+        return lattice.encode(X, self._step, self._bits, self._radial, team)
+
+    def squares(self, rows: Any, team: Team) -> Floats:
+        return rows.squares * self._step**2
+
+    def cost_in(self, dtype: np.dtype[Any]) -> float:
+        return self.cost + 10 * _CYCLE * (dtype.itemsize > 4)
+
+    def panel_width(self, dtype: np.dtype[Any]) -> int:
+        return lattice.PANEL_WIDTH
+
+    def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
+        count, words = len(memory) // (self.depth + 1), memory.view(np.int32)
+        columns = dense.DenseColumns(words[count:], words[:count])
+        lattice.pack(rows, index, columns)
+        return columns
+
+    def work(self, count: int, dtype: np.dtype[Any]) -> Work:
+        height = 24 if self.depth < 64 else 96
+        return _tile_work(height, 704, 0, dtype, _slots.take(height * (self.depth + 1), _NO_SLOTS.dtype))
 
 
 class SparseLayout(Layout):
@@ -187,6 +223,29 @@ def _dense_cycles(features: float) -> float:
 
 def _sparse_cycles(non_zeros: float) -> float:
     return 0.9 * non_zeros + 10
+
+
+def _lattice_cycles(features: int, bits: bool) -> float:
+    return lattice.CYCLES[bits] * lattice.words_for(features, bits) + 8
+
+
+def lattice_of(X: Matrix, radial: bool, team: Team) -> tuple[Layout, Any] | None:
+    """The lattice layout and X in it, if X's entries allow that and it is the cheapest."""
+    count, width = X.shape
+    if count < 300 or not 16 <= width <= lattice.MOST_FEATURES:
+        return None
+    sample = X[:: count // 64 + 1]
+    values = sample[sample != 0] if isinstance(X, np.ndarray) else sample.data[sample.data != 0]
+    if not len(values) or not 0 < values.max() < 255.5 * values.min():
+        return None
+    levels = round(values.max() / values.min())
+    rival = min(_dense_cycles(width), 1.5 * _sparse_cycles(len(values) / sample.shape[0]))
+    for bits in (True, False) if levels == 1 else (False,):
+        if _lattice_cycles(width, bits) < rival:
+            layout = LatticeLayout(float(values.max()) / levels, bits, radial, width)
+            if (rows := layout.rows(X, team)) is not None:
+                return layout, rows
+    return None
 
 
 def origin_of(X: Matrix) -> Matrix:

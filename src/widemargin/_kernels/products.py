@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints, round_up
 from widemargin._compute.jit import jit
+from widemargin._compute.simd import STACK
 from widemargin._compute.threads import Team
 from widemargin._kernels.formula import Formula, Kernel, apply_link
 from widemargin._kernels.operator import DOUBLE, Operator, Product
@@ -19,7 +20,8 @@ def _fill(products: Floats, rows: Ints, columns: Ints, offsets: Floats, formula:
         for b in range(len(columns)):
             column = np.uint64(columns[b])
             target[b] = factor * source[column] + own + offsets[column]
-        apply_link(formula, target, 0, len(columns), target, 0)
+        if a % STACK == STACK - 1 or a == len(rows) - 1:
+            apply_link(formula, out[a - a % STACK :], a % STACK + 1, at, len(columns), out[a - a % STACK :], at)
 
 
 class FromProducts(Operator):

@@ -10,13 +10,25 @@ from numba.extending import overload
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import OPTIONS, inner, jit
-from widemargin._compute.simd import fma, iota, lanes, load, splat, total, where_greater
-from widemargin._kernels import dense, sparse
-from widemargin._kernels.formula import Formula, apply_link
+from widemargin._compute.simd import (
+    STACK,
+    Vec,
+    fma,
+    iota,
+    lanes,
+    load,
+    load_stack,
+    splat,
+    stacked,
+    totals,
+    where_greater,
+)
+from widemargin._kernels import dense, lattice, sparse
+from widemargin._kernels.formula import Formula, apply_link, linked
 
 
 class Work(NamedTuple):
-    """One thread's scratch. The tile's height is a multiple of ``dense.TILE_ROWS``."""
+    """One thread's scratch. The tile's height is a multiple of ``STACK``."""
 
     tile: Floats
     lines: Floats
@@ -45,6 +57,8 @@ def products(rows: Any, index: Ints, formula: Formula, columns: Any, first: int,
 def _products(rows: Any, *_: Any) -> Any:
     if rows.instance_class is sparse.SparseRows:
         return sparse.products
+    if rows.instance_class in (lattice.BitRows, lattice.ByteRows):
+        return lattice.products(bits=rows.instance_class is lattice.BitRows)
     return dense.products(differences=rows.instance_class is dense.DistantRows)
 
 
@@ -55,21 +69,41 @@ def _add_sums(tile: Floats, first: int, count: int, sums: Sums, out: Floats) -> 
         begin, end = max(sums.edges[run] - first, 0), min(sums.edges[run + 1] - first, count)
         if begin >= end:
             continue
-        for top in range(0, len(out), dense.TILE_ROWS):
+        for top in range(0, len(out), STACK):
             for m in range(len(sums.weights)):
-                s0 = s1 = s2 = s3 = s4 = s5 = splat(tile, 0.0)
-                c = begin - begin % step
+                running, c = stacked(splat(tile, 0.0)), begin - begin % step
                 while c < end:
-                    w, at = load(sums.weights, m * sums.weights.shape[1] + first + c), top * stride + c
+                    w = load(sums.weights, m * sums.weights.shape[1] + first + c)
                     if c < begin or c + step > end:
                         w = where_greater(begin - c, iota(tile), 0.0, where_greater(end - c, iota(tile), w, 0.0))
-                    s0, s1 = fma(w, load(tile, at), s0), fma(w, load(tile, at + stride), s1)
-                    s2, s3 = fma(w, load(tile, at + 2 * stride), s2), fma(w, load(tile, at + 3 * stride), s3)
-                    s4, s5 = fma(w, load(tile, at + 4 * stride), s4), fma(w, load(tile, at + 5 * stride), s5)
+                    running = fma(w, load_stack(tile, top * stride + c, stride, STACK), running)
                     c += step
-                totals = total(s0), total(s1), total(s2), total(s3), total(s4), total(s5)
-                for r in range(min(dense.TILE_ROWS, len(out) - top)):
-                    out[top + r, sums.outputs[run, m]] += totals[r]
+                _add_totals(running, out, top, sums.outputs[run, m])
+
+
+@inner(inline=True)
+def _add_totals(stack: Vec, out: Floats, top: int, output: int) -> None:
+    sums = totals(stack)
+    for r in range(STACK):
+        if top + r < len(out):
+            out[np.uint64(top + r), np.uint64(output)] += sums[r]
+
+
+@inner
+def _link_and_add(formula: Formula, tile: Floats, first: int, count: int, weights: Floats, out: Floats) -> None:
+    """``apply_link`` and ``_add_sums`` in one loop, for the usual case of one run and one or two outputs."""
+    stride, other = tile.shape[1], (len(weights) - 1) * weights.shape[1]
+    for top in range(0, len(out), STACK):
+        one = two = stacked(splat(tile, 0.0))
+        c = 0
+        while c < count:
+            values = linked(formula, load_stack(tile, top * stride + c, stride, len(out) - top))
+            one = fma(load(weights, first + c), values, one)
+            two = fma(load(weights, other + first + c), values, two)
+            c += lanes(tile)
+        _add_totals(one, out, top, 0)
+        if other:
+            _add_totals(two, out, top, 1)
 
 
 @jit
@@ -81,8 +115,7 @@ def fill(rows: Any, index: Ints, formula: Formula, columns: Any, count: int, wor
         for first in range(0, count, width):
             strip = min(width, count - first)
             products(rows, some, formula, columns, first, strip, work)
-            for r in range(len(some)):
-                apply_link(formula, work.tile, r * width, strip, out, (top + r) * out.shape[1] + at + first)
+            apply_link(formula, work.tile, len(some), 0, strip, out[top:], at + first)
 
 
 @jit
@@ -96,9 +129,11 @@ def add(
         for first in range(0, count, width):
             strip = min(width, count - first)
             products(rows, some, formula, columns, first, strip, work)
-            for r in range(len(some)):
-                apply_link(formula, work.tile, r * width, strip, work.tile, r * width)
-            _add_sums(work.tile, first, strip, sums, out[top : top + len(some)])
+            if len(sums.outputs) == 1 and len(sums.weights) <= 2:
+                _link_and_add(formula, work.tile, first, strip, sums.weights, out[top : top + len(some)])
+            else:
+                apply_link(formula, work.tile, len(some), 0, strip, work.tile, 0)
+                _add_sums(work.tile, first, strip, sums, out[top : top + len(some)])
 
 
 def column_sums(weights: Floats, dtype: np.dtype[Any], edges: Ints | None = None, outputs: Ints | None = None) -> Sums:

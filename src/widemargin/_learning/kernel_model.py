@@ -89,7 +89,7 @@ def operator_for(
     X = X if rows is None else take_objects(X, rows)
     if not isinstance(kernel, Kernel):
         return CallableKernel(X, kernel)
-    return LinearKernel(X, team, shift) if kernel.name == "linear" else ComputedKernel(X, kernel, team)
+    return LinearKernel(X, team, shift) if kernel.name == "linear" else ComputedKernel(X, kernel, team, closed=True)
 
 
 def assemble(

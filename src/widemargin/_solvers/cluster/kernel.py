@@ -22,7 +22,7 @@ class Band(ComputedKernel):
         if not isinstance(self.layout, DenseLayout):  # a sparse layout knows only the features of its own rows
             self.layout = DenseLayout(origin_of(X) if kernel.name == "rbf" else origin, X.shape[1])
             self.rows = self.layout.rows(X, team)
-        self.cost = self.layout.cost * self.dtype.itemsize / 4
+        self.cost = self.layout.cost_in(self.dtype)
         self._origin = origin
         self._guests, self._guest_noise = np.empty((0, X.shape[1])), np.empty(0)
 
@@ -99,7 +99,7 @@ class ClusterKernel(Operator):
         # Each worker's rows can be close together, and yet far from another's.
         probe = Band(sample, kernel, team, self.origin)
         self.dtype = DOUBLE if double.any() else probe.dtype
-        self.cost, self.definite = probe.layout.cost * self.dtype.itemsize / 4, kernel.definite
+        self.cost, self.definite = probe.layout.cost_in(self.dtype), kernel.definite
         self._held, self._X = self.places[:0], sample[:0]
         self._computed: ComputedKernel | None = None
 
