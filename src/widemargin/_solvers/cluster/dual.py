@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Array, Floats, Ints
+from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Subset
 from widemargin._solvers.cluster.crew import Seat, WorkerLost, in_order, surviving
@@ -55,9 +55,6 @@ class WorkerShard(Shard):
     def _coefficients(self) -> Floats:
         return self._guests.copy()
 
-    def _places(self, rows: Ints) -> tuple[Array, Ints]:
-        return super()._places(rows) if self.active_count else (np.zeros(len(rows), bool), rows[:0])
-
     def _recompute(self, rows: Ints) -> None:
         support = np.flatnonzero(self._guests)
         self.state.g[rows] = self._problem.p[rows]
@@ -80,11 +77,7 @@ class WorkerShard(Shard):
 
     def offer(self, held: Ints, counts: list[int] | None, seed: int) -> tuple[Ints, Floats, Floats]:
         """Nominees, or without ``counts`` all the other active rows; and their gradients and features."""
-        if counts is None or not self.active_count:
-            rows = self.others(held)
-        else:
-            self._scores[np.equal(counts, 0)] = -math.inf
-            rows = self.nominate(held, [max(count, 1) for count in counts], seed)
+        rows = self.others(held) if counts is None or not self.active_count else self.nominate(held, counts, seed)
         return rows, self.state.g[rows], self._X[self._rows[rows]]
 
     def gradients(self) -> Floats:

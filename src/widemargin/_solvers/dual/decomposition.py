@@ -154,7 +154,7 @@ class Solver:
             aim = max(AIM * target, self._floor)
             # Rows set aside early may turn out to matter, which is better learnt before the slow last digits.
             if not self._recalled and shard.active_count < shard.count and not self._block.keeps:
-                aim = max(aim, 0.04 * min(self._selector.widest_gap, 4 * self._selector.first_gap))
+                aim = max(aim, 0.02 * min(self._selector.widest_gap, 4 * self._selector.first_gap))
             if not gap >= aim or gap <= 0:  # a nu model with no margin has a target of zero
                 return None
             if (status := monitor.limit(self.steps)) is not None:

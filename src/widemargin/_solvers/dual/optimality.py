@@ -21,6 +21,11 @@ def slopes(beta: float, lo: float, hi: float, epsilon: float) -> tuple[float, fl
     return up if beta < hi else -math.inf, down if beta > lo else math.inf
 
 
+@inner(inline=True)
+def is_free(beta: float, lo: float, hi: float) -> bool:
+    return (beta > lo) & (beta < hi) & (beta != 0)
+
+
 @inner
 def ends(beta: float, lo: float, hi: float, epsilon: float) -> tuple[float, float]:
     """How far beta may fall and rise before its slope changes: to a bound, or to the kink of epsilon |beta|."""
@@ -33,7 +38,8 @@ def assess(state: Variables, rows: Ints, tolerance: Tolerance, summary: Floats) 
     gap, poison = -math.inf, 0.0
     for group in range(len(summary)):
         top, bottom, total, free = -math.inf, math.inf, 0.0, 0.0
-        for i in rows:
+        for row in rows:
+            i = np.uint64(row)
             up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
             rising, falling = state.g[i] + up, state.g[i] + down
             top = rising if rising > top else top
@@ -52,29 +58,6 @@ def assess(state: Variables, rows: Ints, tolerance: Tolerance, summary: Floats) 
         gap = top - bottom if top - bottom > gap else gap
     scale = abs(tolerance.first * summary[0, LEVEL] + tolerance.last * summary[-1, LEVEL])
     return gap + poison, tolerance.tol * (1.0 if scale > 1 else scale if scale > tolerance.least else tolerance.least)
-
-
-@jit
-def violations(state: Variables, rows: Ints, summary: Floats, out: Floats) -> None:
-    """How far each row is on the wrong side of its level: ``out`` has a row for each group and direction."""
-    for group in range(len(summary)):
-        level = summary[group, LEVEL]
-        for k in range(len(rows)):
-            i = rows[k]
-            up, down = slopes(state.beta[i, group], state.lo[i, group], state.hi[i, group], state.epsilon)
-            # Scattered tie-breaks make the first block a fair sample even of sorted data.
-            jitter = 1 + (i * 2654435761 & 0xFFFFF) * 1e-15
-            out[2 * group, k] = (state.g[i] + up - level) * jitter
-            out[2 * group + 1, k] = (level - state.g[i] - down) * jitter
-
-
-@jit
-def scatter(scores: Floats, seed: int, worst: float) -> None:
-    """Multiply each positive score below ``worst`` by a factor that is random, and usually tiny."""
-    for k in range(len(scores)):
-        mixed = (k + seed * 40503) * 2654435761 & 0xFFFFFFFF
-        factor = (((mixed ^ mixed >> 15) * 1540483477 & 0xFFFFFFFF) + 1) / 2**32
-        scores[k] *= factor**10 if 0 < scores[k] < worst else 1.0
 
 
 @jit
@@ -102,7 +85,7 @@ def make_feasible(state: Variables, totals: Floats, order: Ints) -> None:
 
 
 def free_rows(state: Variables) -> Array:
-    return ((state.beta > state.lo) & (state.beta < state.hi) & (state.beta != 0)).any(axis=1)
+    return is_free.py_func(state.beta, state.lo, state.hi).any(axis=1)  # type: ignore[attr-defined]
 
 
 def resolution(state: Variables, noise: Floats) -> float:

@@ -32,7 +32,7 @@ class Selector:
         if block.keeps:
             size = max(math.sqrt(2 * spent), 1.3 * free + 256, min(2048, max(512, shard.active_count / 8)))
         else:
-            size = max(min(math.sqrt(spent / 60), 2 * free), min(2048, max(1024, 2 * free, shard.active_count / 12)))
+            size = max(min(math.sqrt(spent / 40), 2 * free), min(2048, max(1024, 2 * free, shard.active_count / 12)))
         return min(block.most, int(max(size, 3 * free if self.hard else 0)))
 
     def load_next(self, block: Block, gap: float, team: Team) -> bool:
@@ -56,7 +56,7 @@ class Selector:
             kept, wanted = np.flatnonzero(survey.active & survey.free), wanted + size // 8
         free, scores = survey.free[kept], survey.scores[kept]
         # Early on, the worst violators crowd together and few of them move. A spread of violators teaches more.
-        seed = self._rounds if not block.keeps and gap >= min(0.4 * self.widest_gap, self.first_gap) else 0
+        seed = self._rounds if not block.keeps and gap >= min(0.25 * self.widest_gap, self.first_gap) else 0
         fresh = shard.nominate(block.rows[kept], _share(wanted, max(size - int(free.sum()), size // 2)), seed)
         if len(kept) > size - len(fresh):
             # Free variables stay first; among them, the worst violators and the latest arrivals.

@@ -11,8 +11,7 @@ import numpy as np
 from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator, epsilon
-from widemargin._solvers.dual import optimality
-from widemargin._solvers.dual.optimality import BOTTOM, LEVEL, TOP
+from widemargin._solvers.dual import optimality, ranking
 from widemargin._solvers.dual.problem import Problem, Start, Variables
 
 
@@ -50,7 +49,7 @@ class Shard:
         self.count, groups = problem.lo.shape
         self.summary = np.empty((groups, 4))
         self.values = 0  # kernel values computed so far
-        self._scores = np.empty((2 * groups, 0))  # the active rows' violations, at the last survey
+        self._scores = np.empty((2 * groups + 1, 0))  # of the active rows, at the last survey
         self.restart(start)
 
     def restart(self, start: Start | None) -> None:
@@ -58,6 +57,7 @@ class Shard:
         self.state = Variables(problem.p.copy(), np.zeros(problem.lo.shape), problem.lo, problem.hi, problem.epsilon)
         self.doubt = np.zeros(self.count)  # bounds the rounding in g
         self._active = np.arange(self.count)
+        self._places = np.arange(self.count)  # of each row among the active ones, or -1
         self._cohorts: list[_Cohort] = []
         self._travel = 0.0  # the length of w's path, which bounds how stale a gradient can be
         if start is not None or problem.totals.any():
@@ -90,9 +90,7 @@ class Shard:
     def _update(self, rows: Ints, moved: Ints, change: Floats, dtype: np.dtype[Any]) -> None:
         if len(rows) and len(moved):
             product = self.operator.times(rows, moved, change, dtype, self._team)
-            where = slice(None) if len(rows) == self.count and rows is self._active else rows
-            self.state.g[where] -= product.values
-            self.doubt[where] += product.error
+            ranking.subtract(self.state.g, self.doubt, rows, *map(np.ascontiguousarray, product))
             self.values += len(rows) * len(moved)
 
     def assess(self) -> tuple[float, float]:
@@ -102,60 +100,63 @@ class Shard:
     def resolution(self) -> float:
         return optimality.resolution(self.state, self.operator.noise)
 
-    def _violations(self, rows: Ints) -> Floats:
-        out = np.empty((2 * len(self.summary), len(rows)))
-        optimality.violations(self.state, rows, self.summary, out)
-        return out
+    def _score(self, rows: Ints) -> tuple[Floats, Ints]:
+        sides = 2 * len(self.summary)
+        scores, violators = np.empty((sides + 1, len(rows))), np.empty(sides, np.int64)
+        ranking.score(self.state, rows, self.summary, scores, violators)
+        return scores, violators
 
-    def _places(self, rows: Ints) -> tuple[Array, Ints]:
-        """Which of the rows are active, and those rows' places in the active set."""
-        places = np.minimum(self._active.searchsorted(rows), len(self._active) - 1)
-        active = self._active[places] == rows
-        return active, places[active]
+    def _renumber(self) -> None:
+        active = np.empty(self.count, np.int64)
+        self._active = active[: ranking.renumber(self._places, active)]
+
+    def _held(self, rows: Ints) -> Ints:
+        """The places of those of the rows that are active."""
+        places = self._places[rows]
+        return places[places >= 0]
 
     def survey(self, block: Ints, shrink: Shrink | None) -> Survey:
         """Find the active rows' violations, and set aside those that are far from any, if they are many."""
-        scores = self._violations(self._active)
+        self._scores, violators = self._score(self._active)
         if shrink is not None:
-            worst, margin = scores.max(axis=0), shrink.far
-            if shrink.near < margin:
-                outside = np.delete(worst, self._places(block)[1])
-                keep = int(2.5 * np.count_nonzero(outside > 0)) + 100
-                if keep < len(outside):
-                    margin = min(margin, max(shrink.near, -np.partition(outside, -keep)[-keep]))
-            stay = worst > -margin
-            if np.count_nonzero(stay) < 0.8 * len(stay):
-                self._cohorts.append(_Cohort(self._active[~stay], *_non_zeros(self._coefficients()), self._travel))
-                self._active, scores = self._active[stay], scores.compress(stay, axis=1)
-        self._scores = scores
-        active, places = self._places(block)
-        own = np.zeros(len(block))
-        own[active] = scores[:, places].max(axis=0)
-        violators = np.array([np.count_nonzero(side > 0) - np.count_nonzero(side[places] > 0) for side in scores])
-        return Survey(active, optimality.free_rows(self.variables(block)), own, violators)
+            self._shrink(block, shrink)
+        survey = Survey(np.empty(len(block), bool), np.empty(len(block), bool), np.empty(len(block)), violators)
+        ranking.describe(self.state, block, self._places, self._scores, *survey)
+        return survey
+
+    def _shrink(self, block: Ints, shrink: Shrink) -> None:
+        worst, margin = self._scores[-1], shrink.far
+        if shrink.near < margin:
+            outside = np.delete(worst, self._held(block))
+            keep = int(2.5 * np.count_nonzero(outside > 0)) + 100
+            if keep < len(outside):
+                margin = min(margin, max(shrink.near, -np.partition(outside, -keep)[-keep]))
+        leave = worst <= -margin
+        if np.count_nonzero(leave) > 0.2 * len(leave):
+            gone = leave.nonzero()[0]
+            rows = self._active.take(gone)
+            self._cohorts.append(_Cohort(rows, *_non_zeros(self._coefficients()), self._travel))
+            self._places[rows] = -1
+            self._renumber()
+            self._scores = self._scores.take((~leave).nonzero()[0], axis=1)
 
     def others(self, rows: Ints) -> Ints:
         """The active rows apart from these."""
-        return np.delete(self._active, self._places(rows)[1])
+        return np.delete(self._active, self._held(rows))
 
     def nominate(self, held: Ints, counts: list[int], seed: int) -> Ints:
         """After a survey, the worst ``counts[k]`` rows for each group and direction, apart from those ``held``.
 
         A ``seed`` other than 0 picks among the violators at random, favouring the worse.
         """
-        self._scores[:, self._places(held)[1]] = -math.inf
-        chosen = []
-        for side, count in zip(self._scores, counts, strict=True):
+        places, cuts = self._held(held), np.empty(len(counts))
+        for side, (line, count) in enumerate(zip(self._scores, counts, strict=False)):
+            line[places] = -math.inf
             if seed:
-                optimality.scatter(side, seed, side.max())
-            # A sample gives a cut that spares the partition most of the rows.
-            sample = side[:: max(1, count // 32)]
-            places = np.flatnonzero(
-                side >= max(np.partition(sample, -64)[-64] if len(sample) > 256 else -1e300, -1e300)
-            )
-            chosen.append(places[np.argpartition(side[places], -count)[-count:]] if len(places) > count else places)
-        places = np.sort(np.concatenate(chosen))
-        return self._active[places[np.diff(places, prepend=-1) > 0]]
+                ranking.scatter(line, seed, line.max())
+            cuts[side] = _ranked(line, count)
+        chosen = np.empty(self.active_count, np.int64)
+        return chosen[: ranking.choose(self._scores, cuts, np.array(counts), self._active, chosen)]
 
     def variables(self, rows: Ints) -> Variables:
         return self.state.of(rows)
@@ -175,32 +176,32 @@ class Shard:
 
     def _deciding(self, rows: Ints, uncertainty: Floats) -> Array:
         """Which of the rows could bear on the gap or a level, if their gradients were off by this much."""
-        level = self.summary[:, LEVEL]
-        extremes = np.array([self.summary[:, TOP] - level, level - self.summary[:, BOTTOM]]).T.reshape(-1, 1)
-        scores = self._violations(rows)
-        with np.errstate(invalid="ignore"):
-            return ((scores + uncertainty >= np.minimum(extremes, 0) * (1 + 1e-8)) & (scores > -math.inf)).any(axis=0)
+        deciding = np.zeros(len(rows), bool)
+        ranking.mark_deciding(self.state, rows, self.summary, uncertainty, deciding)
+        return deciding
 
     def recall(self, everything: bool = False) -> bool:
         """Bring back, up to date, the rows set aside that could matter by now. Return whether there were any."""
-        recalled, cohorts = [], []
+        if not self._cohorts:
+            return False
+        cohorts, coefficients = [], self._coefficients()
         for cohort in self._cohorts:
-            due = np.ones(len(cohort.rows), bool)
+            rows, due = cohort.rows, np.ones(len(cohort.rows), bool)
             if self.operator.definite and not everything:
                 # By Cauchy-Schwarz, a gradient changes by at most sqrt(K[i, i]) times the distance that w moves.
-                drift = self.operator.reach[cohort.rows] * (self._travel - cohort.travel)
-                due = self._deciding(cohort.rows, drift + self.doubt[cohort.rows])
-            if due.any():
-                change = self._coefficients()
+                due = self._deciding(
+                    rows, self.operator.reach[rows] * (self._travel - cohort.travel) + self.doubt[rows]
+                )
+            if len(recalled := rows[due]):
+                change = coefficients.copy()
                 change[cohort.support] -= cohort.coefficients
-                recalled.append(cohort.rows[due])
-                self._update(recalled[-1], *_non_zeros(change), self.dtype)
+                self._update(recalled, *_non_zeros(change), self.dtype)
+                self._places[recalled] = 0
             if not due.all():
-                cohorts.append(cohort._replace(rows=cohort.rows[~due]))
-        self._cohorts = cohorts
-        if recalled:
-            self._active = np.sort(np.concatenate([self._active, *recalled]), kind="stable")
-        return bool(recalled)
+                cohorts.append(cohort._replace(rows=rows[~due]))
+        self._cohorts, before = cohorts, self.active_count
+        self._renumber()
+        return self.active_count > before
 
     def _recompute(self, rows: Ints) -> None:
         """Work out these rows' gradients afresh, in float64."""
@@ -224,6 +225,13 @@ class Shard:
         if len(rows):
             self._recompute(rows)
         return len(rows) > 0
+
+
+def _ranked(values: Floats, rank: int) -> float:
+    """The value that is ``rank`` from the top, counting from 1."""
+    if not 0 < rank <= len(values):
+        return -math.inf if rank else math.inf
+    return np.partition(values, -rank)[-rank]
 
 
 def _non_zeros(values: Floats) -> tuple[Ints, Floats]:

@@ -12,10 +12,12 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import fma, iota, lanes, largest, load, maximum, splat, store, where_greater
-from widemargin._solvers.dual.optimality import LEVEL, assess, ends, slopes
+from widemargin._solvers.dual.leaps import Trail, leap, mark, trail_for
+from widemargin._solvers.dual.optimality import FREE, LEVEL, assess, ends, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
 
 STEP_OVERHEAD = 400  # work is counted in matrix entries scanned; a step's scalar part is worth this many
+_LEAST_PACE = 32
 _vectors = Scratch()
 
 
@@ -25,10 +27,13 @@ class Room(NamedTuple):
     vectors: Floats
     every: Ints
     summary: Floats
+    trail: Trail
+    pace: Ints  # one element: the steps from leap to leap, or 0 before a problem's first
 
 
 def room_for(size: int, groups: int, dtype: np.dtype[Any]) -> Room:
-    return Room(_vectors.take(6 * round_up(size, 16), dtype), np.arange(size), np.empty((groups, 4)))
+    vectors = _vectors.take(6 * round_up(size, 16), dtype)
+    return Room(vectors, np.arange(size), np.empty((groups, 4)), trail_for(size, groups), np.zeros(1, np.int64))
 
 
 @inner
@@ -54,7 +59,7 @@ def subtract_row(K: Floats, at: int, amount: float, g: Floats) -> None:
         g[k] -= amount * row[k]
 
 
-@inner
+@inner(inline=True)
 def _starting_slopes(state: Variables, k: int, group: int, summary: Floats, nudge: float) -> tuple[float, float]:
     """Every step leaves its pair tied. The nudge settles ties by position, so that rounding does not steer the path
     and the same problem in another form gets the same solution."""
@@ -68,17 +73,19 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
     """Take up to ``limit`` steps and return their number.
 
     The scans run in K's precision on the change in g, which is left in the first of ``room.vectors``. Two more
-    vectors for each group hold each variable's starting slopes, measured from the level.
+    vectors for each group, after K's diagonal, hold each variable's starting slopes, measured from the level.
     """
     v, width, groups = room.vectors, padded(size), len(room.summary)
     beta, lo, hi, epsilon = state.beta, state.lo, state.hi, state.epsilon
     nudge = 1e-5 * tol / size
     for k in range(width):
         v[k] = 0
-        v[width + k] = K[k * stride + k] if k < size else 0
-        for group in range(groups):
-            up, down = _starting_slopes(state, k, group, room.summary, nudge) if k < size else (-math.inf, math.inf)
-            v[(2 + 2 * group) * width + k], v[(3 + 2 * group) * width + k] = up, down
+    for group in range(groups):
+        rising, falling = v[(2 + 2 * group) * width :], v[(3 + 2 * group) * width :]
+        for k in range(size):
+            rising[k], falling[k] = _starting_slopes(state, k, group, room.summary, nudge)
+        for k in range(size, width):
+            rising[k], falling[k] = -math.inf, math.inf
 
     n, zero = lanes(v), splat(v, 0.0)
     rounding = 1e-7 if v.itemsize == 4 else 1e-16
@@ -138,14 +145,29 @@ def descend(
     K: Floats, stride: int, state: Variables, tolerance: Tolerance, limit: int, budget: int, room: Room
 ) -> tuple[int, int, float, float]:
     """Step until the tolerance, ``limit`` steps or about ``budget`` work. Return (steps, work, gap, target)."""
-    size, steps, taken = len(state.g), 0, 1
-    allowed = min(limit, budget // (size + STEP_OVERHEAD) + 1)
+    size, width, steps, work, taken = len(state.g), padded(len(state.g)), 0, 0, 1
+    for k in range(width):
+        room.vectors[width + k] = K[k * stride + k] if k < size else 0
+    if not room.pace[0]:
+        mark(state, room.trail)
+        room.pace[0] = size // 4 + _LEAST_PACE
     while True:
         gap, target = assess(state, room.every[:size], tolerance, room.summary)
-        if not gap >= target or steps >= allowed or not taken:
-            return steps, steps * (size + STEP_OVERHEAD), gap, target
+        if not gap >= target or steps >= limit or work >= budget or not taken:
+            return steps, work, gap, target
         # A nu model's target moves with its levels, so it is looked at again each time the gap has fallen far.
-        taken = _steps(K, stride, size, state, room, max(0.98 * target, 1e-4 * gap), allowed - steps)
-        steps += taken
+        taken = _steps(K, stride, size, state, room, max(0.98 * target, 1e-4 * gap), min(room.pace[0], limit - steps))
+        steps, work = steps + taken, work + taken * (size + STEP_OVERHEAD) + 20 * size
         for i in range(size):
             state.g[i] += room.vectors[i]
+        if taken < room.pace[0]:
+            continue
+        # While many variables are still arriving at their bounds, there is no valley to follow.
+        if 5 * mark(state, room.trail) > taken:
+            room.pace[0] = size // 4 + _LEAST_PACE
+        else:
+            work += (
+                4 * size * leap(K, stride, state, room.summary, room.trail, room.vectors[width:], room.vectors[:width])
+            )
+            free = room.summary[0, FREE] + room.summary[-1, FREE] * (len(room.summary) - 1)
+            room.pace[0] = max(int(free) // 6, size // 16) + _LEAST_PACE
