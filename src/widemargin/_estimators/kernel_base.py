@@ -3,6 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from widemargin._learning.formulations import Formulation
 from widemargin._learning.kernel_model import AnyKernel, KernelModel, assemble, operator_for, scale_gamma
 from widemargin._learning.tasks import OnAllRows, Tasks
 from widemargin._learning.training import Job, Trained, train
-from widemargin._learning.warm_start import Gradients, WarmStart
+from widemargin._learning.warm_start import ByTask, Gradients, WarmStart
 from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Status
@@ -165,9 +166,10 @@ class KernelEstimator(BaseEstimator, abc.ABC):
             and tasks.sizes.mean() > 2500
             and not isinstance(X, Crew)
         )
-        prints = fingerprint(X) if remember else None
+        prints = fingerprint(X, team) if remember else None
+        table = ByTask.blank(tasks.sizes, 2) if remember else None
         warm = self._warm_start(kernel, formulation, tasks, rows, prints) if self.warm_start else None
-        job = Job(operator, formulation, tasks, weights, float(self.tol), settings, folds, warm, remember)
+        job = Job(operator, formulation, tasks, weights, float(self.tol), settings, folds, warm, table)
         with monitor_for(self) as monitor:
             trained = train(job, monitor, team)
 
@@ -176,7 +178,9 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         model = assemble(X, kernel, operator, support, sums, trained.intercepts, formulation.balanced, job.tol)
         self._keep(model, Status(trained.statuses.max()), float(trained.gaps.max()))
         self._units, self._price = trained.units, formulation.price
-        self._gradients = None if prints is None else Gradients.of(trained.gradients, rows, prints)
+        self._gradients = None
+        if table is not None and prints is not None:
+            self._gradients = Gradients(table if rows is None else replace(table, rows=rows[table.rows]), prints)
         return trained
 
     def _keep(self, model: KernelModel, status: Status, gap: float) -> None:

@@ -43,7 +43,7 @@ class ComputedKernel(Operator):
     def __init__(
         self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None, closed: bool = False
     ) -> None:
-        self.X = X
+        self.X, self._team = X, team
         self.kernel, self.formula, self.definite = kernel, kernel.formula, kernel.definite
         radial = self.formula.link == EXP2
         with np.errstate(over="ignore", invalid="ignore"):
@@ -92,7 +92,7 @@ class ComputedKernel(Operator):
     @functools.cached_property
     def _twins(self) -> Ints | None:
         X = self.rows.words if isinstance(self.layout, LatticeLayout) else self.X
-        return first_equal(X) if has_many_twins(X) else None
+        return first_equal(X, self._team) if has_many_twins(X, self._team) else None
 
     def twins(self) -> Ints | None:
         return self._twins

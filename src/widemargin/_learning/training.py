@@ -12,7 +12,7 @@ from widemargin._kernels.operator import COSTLY, DOUBLE, Operator, Subset
 from widemargin._learning.calibration import FOLDS, fit_sigmoids
 from widemargin._learning.formulations import Formulation
 from widemargin._learning.tasks import Stack, Tasks, Terms
-from widemargin._learning.warm_start import WarmStart
+from widemargin._learning.warm_start import ByTask, WarmStart
 from widemargin._solvers.cluster.dual import solve_on_cluster
 from widemargin._solvers.cluster.kernel import ClusterKernel
 from widemargin._solvers.dual.batch import Gram, solve_batch
@@ -39,16 +39,15 @@ class Job(NamedTuple):
     settings: Settings
     folds: Ints | None = None
     warm: WarmStart | None = None
-    remember: bool = False  # whether to return the gradients
+    gradients: ByTask | None = None  # is filled in with each row's K c and its doubt
 
 
 class Trained(NamedTuple):
-    """Apart from the fields of ``Terms`` and ``gradients``, each has an entry for each of ``tasks``."""
+    """Apart from the fields of ``Terms``, each has an entry for each of ``tasks``."""
 
     term_tasks: Ints
     term_rows: Ints
     coefficients: Floats
-    gradients: Floats  # (task, row, K c, its doubt) for each row of each task, if the job asked for them
     tasks: Ints
     intercepts: Floats
     units: Floats
@@ -76,8 +75,8 @@ def train(job: Job, monitor: Monitor, team: Team) -> Trained:
     if len(parts) == 1:
         return parts[0]
     fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
-    order = fields[4].argsort()
-    return Trained(*fields[:4], *(field[order] for field in fields[4:]))
+    order = fields[3].argsort()
+    return Trained(*fields[:3], *(field[order] for field in fields[3:]))
 
 
 class _Runner:
@@ -154,7 +153,7 @@ class _Runner:
     def _learn(self, stack: Stack, gram: Gram | None, team: Team) -> Trained:
         job, formulation = self.job, self.job.formulation
         weights = job.weights[stack.rows]
-        settings = self.settings._replace(whole_gradient=job.folds is not None or job.remember)
+        settings = self.settings._replace(whole_gradient=job.folds is not None or job.gradients is not None)
         while True:
             problem = formulation.pose(stack.y, weights, stack.starts, job.tol)
             start = None if job.warm is None else job.warm.start(stack, problem)
@@ -183,20 +182,10 @@ class _Runner:
         if len(job.tasks.sizes) > 1:
             self.monitor.show(solved=f"{max(next(self.done) for _ in units)}/{len(job.tasks.sizes)}")
         terms = Terms(stack.each(stack.tasks)[used], stack.rows[used], coefficients[used])
-        gradients = np.empty((0, 4))
-        if job.remember:
-            gradients = np.column_stack([stack.each(stack.tasks), stack.rows, problem.p - solved.g, solved.doubt])
-        return Trained(
-            *terms,
-            gradients,
-            stack.tasks,
-            intercepts,
-            units,
-            solved.gaps / units,
-            solved.steps,
-            solved.statuses,
-            sigmoids,
-        )
+        if job.gradients is not None:
+            job.gradients.record(stack, problem.p - solved.g, solved.doubt)
+        facts = intercepts, units, solved.gaps / units, solved.steps, solved.statuses, sigmoids
+        return Trained(*terms, stack.tasks, *facts)
 
     def _held_out_scores(
         self,

@@ -10,10 +10,11 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
-from widemargin._kernels.operator import DOUBLE, Operator, Subset
+from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Subset
 from widemargin._solvers.dual.decomposition import AIM, Settings, solve
 from widemargin._solvers.dual.optimality import LEVEL, ROUNDING, assess, make_feasible
 from widemargin._solvers.dual.problem import Problem, Solutions, Start, Variables
+from widemargin._solvers.dual.ranking import mark_deciding
 from widemargin._solvers.dual.smo import Room, descend, gather, padded, room_for, subtract_row
 from widemargin._solvers.dual.stored import EASY_WORK
 from widemargin._solvers.monitor import Monitor
@@ -139,13 +140,17 @@ def solve_batch(
 
 
 def _measure(operator: Operator, rows: Ints, problem: Problem, out: Solutions, team: Team) -> None:
-    """Replace a single problem's gradient, gap and levels with their float64 values."""
-    coefficients = out.beta.sum(axis=1)
+    """Give a single problem its gap and levels in float64, by recomputing the gradients that could bear on them."""
+    coefficients, every = out.beta.sum(axis=1), np.arange(len(rows))
     support = coefficients.nonzero()[0]
-    out.g[:] = problem.p - operator.times(rows, rows[support], coefficients[support], DOUBLE, team).values
-    state, summary = (
-        Variables(out.g, out.beta, problem.lo, problem.hi, problem.epsilon),
-        np.empty((out.beta.shape[1], 4)),
-    )
-    gap, out.targets[0] = assess(state, np.arange(len(rows)), problem.tolerance, summary)
+    terms, summary = (rows[support], coefficients[support]), np.empty((out.beta.shape[1], 4))
+    state = Variables(out.g, out.beta, problem.lo, problem.hi, problem.epsilon)
+    out.doubt[:] = operator.error(rows, *terms, SINGLE)
+    while True:
+        gap, out.targets[0] = assess(state, every, problem.tolerance, summary)
+        deciding = np.zeros(len(rows), bool)
+        mark_deciding(state, every, summary, out.doubt, deciding)
+        if not len(due := (deciding & (out.doubt > 0)).nonzero()[0]):
+            break
+        out.g[due], out.doubt[due] = problem.p[due] - operator.times(rows[due], *terms, DOUBLE, team).values, 0
     out.gaps[0], out.levels[0] = max(gap, 0.0), summary[:, LEVEL]

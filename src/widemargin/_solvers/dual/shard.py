@@ -66,17 +66,18 @@ class Shard:
     def _begin(self, start: Start) -> None:
         """Move to a feasible point near ``start``."""
         state, known = self.state, np.zeros(self.count)
-        if start.sums is None:
-            order = np.random.default_rng(0).permutation(self.count)
-        else:
+        if start.sums is not None:
             known = start.beta.sum(axis=1)
             new = np.flatnonzero(np.isnan(start.sums))
-            state.g[:] -= np.nan_to_num(start.sums)
+            state.g[:] -= start.sums
             self.doubt[:] = math.inf if start.doubt is None else start.doubt
+            state.g[new], self.doubt[new] = self._problem.p[new], 0
             self._update(new, *_non_zeros(known), self.dtype)
-            order = np.argsort(-state.g)
         np.clip(start.beta, state.lo, state.hi, out=state.beta)
-        optimality.make_feasible(state, self._problem.totals[0], order)
+        totals, order = self._problem.totals[0], self._active
+        if (np.abs(state.beta.sum(axis=0) - totals) > 1e-9 * np.abs(state.beta).max()).any():  # more than rounding
+            order = np.random.default_rng(0).permutation(self.count) if start.sums is None else np.argsort(-state.g)
+        optimality.make_feasible(state, totals, order)
         self._update(self._active, *_non_zeros(self._coefficients() - known), self.dtype)
 
     @property
