@@ -164,7 +164,7 @@ class SparseLayout(Layout):
         self._centre = centre[full]
         common = full | (shares > self._COMMON if np.count_nonzero(uses) > self._FEW else uses > 0)
         ranked = np.concatenate([np.flatnonzero(kind) for kind in (full, common & ~full, ~common & (uses > 0))])
-        self._slots = np.full(width, len(ranked), np.int32)
+        self._slots = np.full(width, len(ranked), np.uint32)
         self._slots[ranked] = np.arange(len(ranked))
         self.depth = int(common.sum())
         self._rare = len(ranked) - self.depth
@@ -180,24 +180,23 @@ class SparseLayout(Layout):
 
     def rows(self, X: Matrix, team: Team) -> Any:
         X = compress(X, team) if isinstance(X, np.ndarray) else X
-        starts, features = X.indptr.astype(np.int64), np.ascontiguousarray(self._features(X), np.int32)
-        arrays = frozen(starts), frozen(features.view(np.uint32)), frozen(np.ascontiguousarray(X.data))
-        return sparse.SparseRows(*arrays, self._slots, self._centre, self.depth, self._rare, self._band)
+        count, features = X.shape[0], np.ascontiguousarray(self._features(X), np.int32)
+        entries = frozen(features.view(np.uint32)), frozen(np.ascontiguousarray(X.data)), self._slots
+        blanks = np.empty(count, np.int64), np.empty(len(features), np.uint32), np.empty(len(features)), np.empty(count)
+        rows = sparse.SparseRows(X.indptr.astype(np.int64), *blanks, self._centre, self.depth, self._rare, self._band)
+
+        def some(first: int, last: int) -> None:
+            sparse.arrange(*entries, first, last, rows, np.empty(len(self._centre)))
+
+        team.split(some, count, 3 * self.terms)
+        return rows
 
     def squares(self, rows: Any, team: Team) -> Floats:
-        out = np.empty(len(rows.starts) - 1)
-        formula = Formula(0, 1, 1.0, 0.0, 1.0)
-
-        def some(start: int, stop: int) -> None:
-            line, slots = np.empty(self.depth + 1), np.empty(self.depth + 1, np.int32)
-            sparse.offsets(rows, start, stop, formula, out, line, slots)
-
-        team.split(some, len(out), 2 * self.terms)
-        return out
+        return rows.squares
 
     def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
         count = len(memory) // (self.depth + 1)
-        entries = int((rows.starts[index + 1] - rows.starts[index]).sum()) if self._rare else 0
+        entries = int((rows.starts[index + 1] - rows.splits[index]).sum()) if self._rare else 0
         postings = np.zeros(self._rare + 3, np.int32), np.empty(entries, np.uint16), np.empty(entries, memory.dtype)
         columns = sparse.SparseColumns(memory[count:], memory[:count], *postings)
 

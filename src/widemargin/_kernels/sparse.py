@@ -18,16 +18,16 @@ PANEL_VECTORS = 8  # enough independent sums to hide a multiply-add's latency
 
 
 class SparseRows(NamedTuple):
-    """CSR rows, and where each feature goes.
+    """Rows whose entries name slots: first the centred features, then the other ``common`` ones, then the ``rare``.
 
-    ``slots`` numbers the centred features first, then the other ``common`` ones, then the ``rare`` ones. Features
-    that no column has get the slot after those.
+    Features that no column has get the slot after those. Each row's rare entries come last, from its ``split``.
     """
 
     starts: Ints
-    features: Ints
-    values: Floats
+    splits: Ints
     slots: Ints
+    values: Floats
+    squares: Floats  # of the centred rows' lengths
     centre: Floats
     common: int
     rare: int
@@ -42,30 +42,42 @@ class SparseColumns(NamedTuple):
     posting_values: Floats
 
 
-@inner
+@jit
+def arrange(features: Ints, values: Floats, slots: Ints, first: int, last: int, rows: SparseRows, line: Floats) -> None:
+    """Fill in these rows from CSR entries and each feature's slot. ``line`` has room for the centred features."""
+    for row in range(first, last):
+        front, back, square = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1]), 0.0
+        for k in range(len(line)):
+            line[k] = -rows.centre[k]
+        for entry in range(front, back):
+            slot, value = slots[features[entry]], np.float64(values[entry])
+            common = slot < rows.common  # which no branch could predict
+            at = front if common else back - np.uint64(1)
+            front, back = front + np.uint64(common), back - np.uint64(not common)
+            rows.slots[at], rows.values[at] = slot, value
+            if slot < len(line):
+                line[slot] += value
+            else:
+                square += value * value
+        for k in range(len(line)):
+            square += line[k] ** 2
+        rows.splits[row], rows.squares[row] = front, square
+
+
+@inner(inline=True)
 def _prepare(rows: SparseRows, row: int, formula: Formula, slots: Ints, line: Floats) -> tuple[int, float]:
     """List the row's common entries, centred and scaled; return their number and the row's offset."""
-    count = len(rows.centre)
+    count, first, end = len(rows.centre), np.uint64(rows.starts[row]), np.uint64(rows.splits[row])
     for k in range(count):
         slots[k], line[k] = k, -rows.centre[k] * formula.scale
-    square = 0.0
-    for k in range(rows.starts[row], rows.starts[row + 1]):
-        slot, value = rows.slots[rows.features[k]], rows.values[k]
+    for entry in range(first, end):
+        slot, value = rows.slots[entry], rows.values[entry]
         if slot < len(rows.centre):
             line[slot] = (value - rows.centre[slot]) * formula.scale
         else:
-            slots[count], line[count] = slot, value * formula.scale
-            square += np.float64(line[count]) ** 2
-            count += slot < rows.common
-    for k in range(len(rows.centre)):
-        square += np.float64(line[k]) ** 2
-    return count, formula.bias + formula.curl * square
-
-
-@jit
-def offsets(rows: SparseRows, start: int, stop: int, formula: Formula, out: Floats, line: Floats, slots: Ints) -> None:
-    for row in range(start, stop):
-        out[row] = _prepare(rows, row, formula, slots, line)[1]
+            slots[np.uint64(count)], line[np.uint64(count)] = slot, value * formula.scale
+            count += 1
+    return count, formula.bias + formula.curl * formula.scale**2 * rows.squares[row]
 
 
 @jit
@@ -96,22 +108,20 @@ def index_rare(rows: SparseRows, index: Ints, formula: Formula, columns: SparseC
     """Build the inverted index by a counting sort. ``posting_starts`` comes zeroed, with three spare entries."""
     starts = columns.posting_starts
     for row in index:
-        for k in range(rows.starts[row], rows.starts[row + 1]):
-            slot = rows.slots[rows.features[k]] - rows.common
-            if slot >= 0:
-                starts[slot + 2] += 1
-    for slot in range(2, len(starts)):
-        starts[slot] += starts[slot - 1]
+        for k in range(np.uint64(rows.splits[row]), np.uint64(rows.starts[row + 1])):
+            starts[np.uint64(rows.slots[k] - rows.common + 2)] += 1
+    total = 0
+    for slot in range(len(starts)):
+        starts[slot] = total = total + starts[slot]
     for column, row in enumerate(index):
-        for k in range(rows.starts[row], rows.starts[row + 1]):
-            slot = rows.slots[rows.features[k]] - rows.common
-            if slot >= 0:
-                columns.posting_columns[starts[slot + 1]] = column
-                columns.posting_values[starts[slot + 1]] = rows.values[k] * formula.scale
-                starts[slot + 1] += 1
+        for k in range(np.uint64(rows.splits[row]), np.uint64(rows.starts[row + 1])):
+            slot = np.uint64(rows.slots[k] - rows.common + 1)
+            at = np.uint64(starts[slot])
+            columns.posting_columns[at], columns.posting_values[at] = column, rows.values[k] * formula.scale
+            starts[slot] += 1
 
 
-@inner
+@inner(inline=True)
 def _add_common(
     slots: Ints, line: Floats, k: int, end: int, panel: Floats, sums: Floats, plus: float, out: Floats
 ) -> int:
@@ -138,13 +148,11 @@ def _add_common(
 
 @inner
 def _add_rare(rows: SparseRows, row: int, formula: Formula, columns: SparseColumns, out: Floats) -> None:
-    for k in range(rows.starts[row], rows.starts[row + 1]):
-        slot = rows.slots[rows.features[k]] - rows.common
-        if slot >= 0:
-            u = out.dtype.type(rows.values[k] * formula.scale)
-            # Unsigned indices spare Numba's test for negative ones.
-            for at in range(np.uint64(columns.posting_starts[slot]), np.uint64(columns.posting_starts[slot + 1])):
-                out[columns.posting_columns[at]] += u * columns.posting_values[at]
+    # Unsigned indices spare Numba's test for negative ones.
+    for k in range(np.uint64(rows.splits[row]), np.uint64(rows.starts[row + 1])):
+        u, slot = out.dtype.type(rows.values[k] * formula.scale), np.uint64(rows.slots[k] - rows.common)
+        for at in range(np.uint64(columns.posting_starts[slot]), np.uint64(columns.posting_starts[slot + np.uint64(1)])):
+            out[columns.posting_columns[at]] += u * columns.posting_values[at]
 
 
 def products(rows, index, formula, columns, first, count, work):  # type: ignore[no-untyped-def]
