@@ -3,14 +3,24 @@
 import copy
 import statistics
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import sklearn.svm
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_moons
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_digits,
+    load_iris,
+    load_wine,
+    make_friedman2,
+    make_friedman3,
+    make_moons,
+)
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 
 import widemargin
 from benchmarks.datasets import load, pixels, read, standard, tfidf
@@ -25,7 +35,6 @@ REGRESSION_GRID = {"C": 2.0 ** np.arange(-1, 12, 2), "gamma": 2.0 ** np.arange(-
 class Case(NamedTuple):
     name: str
     load: object
-    scaled: bool = True
 
 
 def _tuner(grid, **options):
@@ -56,58 +65,169 @@ def grids(options):
         table.row(case.name, seconds, default, *cells)
 
 
-def _split(X, y):
-    return train_test_split(X, y, test_size=1 / 3, random_state=0, stratify=y)
+class Problem(NamedTuple):
+    """A data set, from which ``splits`` random training sets of ``rows`` are drawn. Up to 5,000 others test."""
+
+    name: str
+    load: object  # takes the data folder
+    rows: int
+    splits: int
+    scaled: bool = True
 
 
-def _stored_split(folder, name):
-    (X, y), (X_test, y_test) = load(folder, name), read(folder, name, "_test")
-    return X, X_test.astype(np.float64), y, y_test
+def _stored(name, prepare=None, rows=None):
+    return lambda folder: load(folder, name, prepare, rows)
+
+
+def _pooled(name):
+    """A set's training and test parts together."""
+    return lambda folder: map(np.concatenate, zip(load(folder, name), read(folder, name, "_test"), strict=True))
+
+
+def _wine_quality(folder):
+    table = np.loadtxt(folder / "files" / "winequality-red.csv", delimiter=";", skiprows=1)
+    return table[:, :-1], table[:, -1]
+
+
+FAMILIAR = [
+    Problem("leukemia", _pooled("leukemia"), 38, 20),
+    Problem("breast cancer", lambda _: load_breast_cancer(return_X_y=True), 380, 20),
+    Problem("digits", lambda _: load_digits(return_X_y=True), 1200, 3),
+    Problem("svmguide1", _pooled("svmguide1"), 3000, 3),
+    Problem("satimage", _pooled("satimage"), 3000, 3),
+    Problem("moons", lambda _: make_moons(7000, noise=0.3, random_state=1), 2000, 3),
+    Problem("magic", _stored("magic"), 3000, 3),
+    Problem("covtype", _stored("covtype_15k"), 3000, 3),
+    Problem("a9a", _stored("a9a"), 3000, 3, scaled=False),
+    Problem("mnist", _stored("mnist", pixels, 8000), 3000, 3, scaled=False),
+    Problem("news20", _stored("news20", tfidf, 5000), 2000, 2, scaled=False),
+]
+FRESH = [
+    Problem("colon", _stored("colon"), 41, 20),
+    Problem("iris", lambda _: load_iris(return_X_y=True), 100, 20),
+    Problem("scene, first label", _stored("scene", lambda X, y: (X, y[:, 0])), 800, 5),
+    Problem("ijcnn1", _stored("ijcnn1"), 3000, 3),
+    Problem("cod_rna", _stored("cod_rna"), 3000, 3),
+    Problem("skin", _stored("skin"), 3000, 3),
+    Problem("w8a", _stored("w8a"), 3000, 3, scaled=False),
+    Problem("letter", _stored("letter"), 1500, 2),
+    Problem("ocr_letters", _stored("ocr_letters"), 1500, 2, scaled=False),
+]
+FRESH_REGRESSION = [
+    Problem("cadata", _stored("cadata"), 1000, 4),
+    Problem("wine quality", _wine_quality, 1000, 4),
+    Problem("friedman2", lambda _: make_friedman2(6000, noise=125, random_state=0), 1000, 4),
+    Problem("friedman3", lambda _: make_friedman3(6000, noise=0.1, random_state=0), 1000, 4),
+]
+
+
+def _contest(problem, X, y, seed, grid):
+    """The test scores of the search and of the grid on one split, and then their seconds."""
+    regression, held = "epsilon" in grid, min(5000, len(y) - problem.rows)
+    X, X_test, y, y_test = train_test_split(
+        X, y, train_size=problem.rows, test_size=held, random_state=seed, stratify=None if regression else y
+    )
+    if problem.scaled:
+        scaler = StandardScaler().fit(X)
+        X, X_test = scaler.transform(X), scaler.transform(X_test)
+    if regression:  # the grid's values suit a target of unit size
+        y, y_test = ((some - y.mean()) / y.std() for some in (y, y_test))
+    models, seconds = [type(_tuner(grid))(), _tuner(grid)], []
+    if not seed:
+        models[0].fit(X, y)
+    for model in models:
+        began = time.perf_counter()
+        model.fit(X, y)
+        seconds.append(time.perf_counter() - began)
+    return [*(model.score(X_test, y_test) for model in models), *seconds]
+
+
+def _compare(title, problems, grid, options):
+    problems = chosen([problem._replace(name=f"search, {problem.name}") for problem in problems], options)
+    if not problems:
+        return
+    columns = "Rows", "Splits", "Test score", "Grid's", "Difference", "Its error", "Seconds", "Grid's, s", "Time share"
+    table, rows = Table(title, "Data", *columns), []
+
+    def show(name, size, splits, ours, theirs, variance, *times):
+        scores = f"{ours:.4f}", f"{theirs:.4f}", f"{ours - theirs:+.4f}", f"{variance**0.5:.4f}"
+        table.row(name, size, splits, *scores, *times)
+
+    for problem in problems:
+        X, y = problem.load(options.data)
+        runs = np.array([_contest(problem, X, y, seed, grid) for seed in range(problem.splits)])
+        ours, theirs, seconds, grid_seconds = runs.mean(axis=0).tolist()
+        variance = np.var(runs[:, 0] - runs[:, 1], ddof=1) / len(runs)
+        rows.append([ours, theirs, variance, seconds, grid_seconds, seconds / grid_seconds])
+        show(problem.name.removeprefix("search, "), problem.rows, problem.splits, *rows[-1])
+    means = np.mean(rows, axis=0)
+    means[2] /= len(rows)
+    show("mean", None, None, *means.tolist())
 
 
 def default_search(options):
-    folder = options.data
-    cases = [
-        Case("search, leukemia", lambda: _stored_split(folder, "leukemia")),
-        Case("search, svmguide1", lambda: _stored_split(folder, "svmguide1")),
-        Case("search, satimage", lambda: _stored_split(folder, "satimage")),
-        Case("search, breast cancer", lambda: _split(*load_breast_cancer(return_X_y=True))),
-        Case("search, digits", lambda: _split(*load_digits(return_X_y=True))),
-        Case("search, moons", lambda: _split(*make_moons(3000, noise=0.3, random_state=0))),
-        Case("search, magic", lambda: _split(*load(folder, "magic", rows=4500))),
-        Case("search, covtype", lambda: _split(*load(folder, "covtype_15k", rows=4500))),
-        Case("search, a9a", lambda: _split(*load(folder, "a9a", rows=4500)), scaled=False),
-        Case("search, mnist", lambda: _split(*load(folder, "mnist", pixels, 4500)), scaled=False),
-        Case("search, news20", lambda: _split(*load(folder, "news20", tfidf, 3000)), scaled=False),
-    ]
-    columns = "Test score", "Grid's", "Seconds", "Grid's, s", "Time share", "Candidates", "Choice"
-    table, rows = Table("The default search beside our own 110-point grid", "Data", *columns), []
-    for case in chosen(cases, options):
-        X, X_test, y, y_test = case.load()
-        if case.scaled:
-            scaler = StandardScaler().fit(X)
-            X, X_test = scaler.transform(X), scaler.transform(X_test)
-        widemargin.SVCCV().fit(X, y)
-        seconds, search = timed(lambda X=X, y=y: widemargin.SVCCV().fit(X, y), seconds=0.5)
-        grid_seconds, grid = timed(lambda X=X, y=y: _tuner(GRID).fit(X, y), seconds=0.5)
-        rows.append([search.score(X_test, y_test), grid.score(X_test, y_test), seconds, grid_seconds])
-        choice = ", ".join(f"{v}" if k == "kernel" else f"{k}={v:.3g}" for k, v in search.best_params_.items())
-        scores = (f"{score:.4f}" for score in rows[-1][:2])
-        table.row(case.name, *scores, *rows[-1][2:], seconds / grid_seconds, len(search.cv_results_["params"]), choice)
-    if rows:
-        means = np.mean(rows, axis=0).tolist()
-        table.row("mean", f"{means[0]:.4f}", f"{means[1]:.4f}", *means[2:], statistics.mean(r[2] / r[3] for r in rows))
-
-    if chosen([Case("search, wine", None)], options):
+    _compare("The default search, on the sets that it was developed on", FAMILIAR, GRID, options)
+    _compare("The default search, on other sets", FRESH, GRID, options)
+    _compare("The default regression search, on other sets", FRESH_REGRESSION, REGRESSION_GRID, options)
+    if chosen([Case("search, nested on wine", None)], options):
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
         pipeline = make_pipeline(StandardScaler(), widemargin.SVCCV())
         print(f"\nWine, nested accuracy: {cross_val_score(pipeline, *load_wine(return_X_y=True), cv=folds).mean():.4f}")
-    if chosen([Case("search, ijcnn1", None)], options):
-        X, X_test, y, y_test = _stored_split(folder, "ijcnn1")
+    if chosen([Case("search, all rows of ijcnn1", None)], options):
+        X, y = load(options.data, "ijcnn1")
         seconds, search = timed(lambda: widemargin.SVCCV().fit(X, y), most=1)
-        print(
-            f"\nAll of ijcnn1: {seconds:.1f} s, test accuracy {search.score(X_test, y_test):.4f}, {search.best_params_}"
-        )
+        accuracy = search.score(*read(options.data, "ijcnn1", "_test"))
+        print(f"\nAll of ijcnn1: {seconds:.1f} s, test accuracy {accuracy:.4f}, {search.best_params_}")
+
+
+def _shaped(rows, features=20, classes=2, rare=None, change=None, sparse=False):
+    """A noisy, curved function of three directions, cut into classes. With ``classes=0`` it is the target itself."""
+    random = np.random.default_rng(0)
+    if sparse:
+        X = sp.random(rows, features, 40 / features, "csr", rng=random)
+    else:
+        X = random.standard_normal((rows, features))
+    hidden = scale(X @ random.standard_normal((features, 3)))
+    y = hidden[:, 0] + np.sin(2 * hidden[:, 1]) + hidden[:, 2] ** 2 / 2 + 0.3 * random.standard_normal(rows)
+    if classes > 2:
+        y = random.permutation(rows) % classes
+        X += 0.8 * random.standard_normal((classes, features))[y]
+    elif classes:
+        y = y > np.quantile(y, 1 - (rare or 0.5))
+    return change(X) if change else X, y
+
+
+SHAPES = {
+    "20 features": {},
+    "3 features": {"features": 3},
+    "300 features": {"features": 300},
+    "20,000 features": {"features": 20_000},
+    "sparse, 20,000 features": {"features": 20_000, "sparse": True},
+    "duplicates": {"features": 3, "change": np.round},
+    "unscaled": {"change": lambda X: X * np.logspace(0, 5, 20) + 1e4},
+    "1:1000 imbalance": {"rare": 0.001},
+    "200 classes": {"classes": 200},
+}
+
+
+def shapes(options):
+    cases = chosen([Case(f"shape, {name}", shape) for name, shape in SHAPES.items()], options)
+    if not cases:
+        return
+    columns = (f"{tuner}, {rows} rows" for tuner in ("SVCCV", "SVRCV") for rows in ("100", "10,000"))
+    table = Table("Seconds for the default search on synthetic shapes", "Data", *columns)
+    for name, shape in cases:
+        cells = []
+        for tuner, task in ((widemargin.SVCCV, {}), (widemargin.SVRCV, {"classes": 0})):
+            if task and shape.keys() & {"classes", "rare"}:
+                cells += [None, None]
+                continue
+            small = {key: {"classes": 20, "rare": 0.05}.get(key, value) for key, value in shape.items()}
+            few = _shaped(100, **small | task)
+            many = _shaped(1000 if shape == {"features": 20_000} else 10_000, **shape | task)
+            tuner().fit(*few)
+            cells += [timed(partial(tuner().fit, *data), most=1)[0] for data in (few, many)]
+        table.row(name.removeprefix("shape, "), *cells)
 
 
 def warm_starts(options):
@@ -131,4 +251,5 @@ def warm_starts(options):
 def run(options):
     grids(options)
     default_search(options)
+    shapes(options)
     warm_starts(options)

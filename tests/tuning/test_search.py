@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
 from sklearn.datasets import load_wine, make_circles
 from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import (
@@ -20,6 +23,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.kernel.truth import blobs, wave
 from widemargin import SVC, SVCCV, SVR, SVRCV
+from widemargin._learning.tuning.scoring import smoothed_accuracy
 
 GRID = {"C": [10.0, 0.1, 1000.0], "gamma": [0.01, 0.5]}
 
@@ -60,6 +64,32 @@ def test_regression_grids(grid):
 def test_wide_rows_share_their_products(form):
     X, y = blobs(200, 3, gap=0.15, features=400)
     _same_as_grid_search(form(X * (np.abs(X) > 0.5)), y, {"C": [0.1, 10], "gamma": [1e-4, 3e-3]})
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
+def test_a_linear_model_of_wide_rows_shares_them_too(scoring):
+    X, y = blobs(150, gap=0.15, features=400)
+    grid = {"C": [1e-4, 1e-3, 1], "gamma": [1e-3], "kernel": ["linear", "rbf"]}
+    _same_as_grid_search(X + 3, y, grid, search={"scoring": scoring}, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [200, 500], ids=["in batches", "on paths"])
+def test_many_pairs_with_weights(rows):
+    X, y = blobs(rows, 5, gap=1.0)
+    _same_as_grid_search(X, y, fit={"sample_weight": np.random.RandomState(0).randint(0, 9, rows)})
+
+
+def test_paths_that_do_not_fit_the_cache_are_let_go():
+    X, y = blobs(400, gap=4)
+    peaks, scores = [], []
+    for cache_size in (200, 200, 4):  # the first fit warms up
+        tracemalloc.start()
+        search = SVCCV(gammas=[0.1], cv=KFold(200), tol=1e-8, cache_size=cache_size, n_jobs=1).fit(X, y)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        scores.append(search.cv_results_["mean_test_score"])
+    assert peaks[1] - peaks[2] > 200 * 400 * 30
+    assert_allclose(scores[1], scores[2])
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -133,6 +163,41 @@ def test_probabilities_come_from_the_held_out_scores(classes, scoring):
 def test_the_default_search_prefers_a_linear_model_that_is_as_good():
     assert SVCCV().fit(*blobs(300, gap=5)).best_params_["kernel"] == "linear"
     assert SVCCV().fit(*make_circles(300, noise=0.1, factor=0.5, random_state=0)).best_params_["kernel"] == "rbf"
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_the_default_search_stays_within_a_standard_error_of_the_top_score(multi_class):
+    for seed in range(4):
+        search = SVCCV(multi_class=multi_class).fit(*blobs(150, 3, gap=1.0, seed=seed))
+        means, spreads = search.cv_results_["mean_test_score"], search.cv_results_["std_test_score"]
+        assert search.best_score_ == means[search.best_index_] >= means.max() - spreads[means.argmax()] / 5**0.5 - 1e-9
+
+
+def test_the_smoothed_accuracy_is_a_steadier_estimate_of_the_same_share():
+    samples, weights = np.random.RandomState(0).normal(1, 1, (300, 500)), np.ones(500)
+    smoothed = np.array([smoothed_accuracy(margins, weights) for margins in samples])
+    assert smoothed.mean() == pytest.approx(norm.cdf(1), abs=0.015)
+    assert smoothed.std() < 0.9 * (samples > 0).mean(axis=1).std()
+    assert smoothed_accuracy(1e-6 * samples[0], weights) == pytest.approx(smoothed[0])
+
+
+def test_a_huge_C_does_not_stand_in_for_a_narrow_kernel():
+    random = np.random.RandomState(0)
+    X = random.uniform(-3, 3, (800, 2))
+    search = SVRCV().fit(X, np.sinc(np.hypot(*X.T)) + 0.05 * random.standard_t(3, 800))
+    assert search.best_params_["C"] < 100
+    assert search.best_score_ > 0.7
+
+
+@pytest.mark.parametrize("max_time", [None, 1e-9])
+def test_some_of_many_classes_stand_for_the_rest(max_time):
+    random, y = np.random.RandomState(0), np.arange(600) % 60
+    X = random.standard_normal((60, 8))[y] + 0.5 * random.standard_normal((600, 8))
+    search = SVCCV(probability=True, max_time=max_time).fit(X, y)
+    assert search.cv_results_["n_rows"].tolist().count(600) == 1
+    assert search.best_score_ == pytest.approx(cross_val_score(SVC(**search.best_params_), X, y).mean(), abs=0.01)
+    assert search.best_score_ > 0.7
+    assert (search.predict_proba(X).argmax(axis=1) == y).mean() > 0.7
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e4])

@@ -148,7 +148,8 @@ class Tuner(BaseEstimator, abc.ABC):
             def validate(sample: Dataset) -> Validation:
                 return kind(sample, judge, calibrated, tol, settings, monitor.silent(), team, self.device)
 
-            outcome = search(space, data, validate, monitor, check_random_state(self.random_state).randint(2**31))
+            seed = check_random_state(self.random_state).randint(2**31)
+            outcome = search(space, data, validate, monitor, seed, judged=judge is not None)
         if not np.isfinite(outcome.best.score):
             raise ValueError("The scorer gave no finite score to any candidate. Check that each test fold suits it.")
         return outcome

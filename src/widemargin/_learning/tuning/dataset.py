@@ -58,6 +58,13 @@ class Dataset:
             origins=self.origins[rows],
         )
 
+    def with_fewer_classes(self, count: int, seed: int) -> "Dataset":
+        """All the rows of ``count`` classes, the common ones being the likelier."""
+        sizes = np.bincount(self.y)
+        kept = np.sort(np.random.default_rng(seed).choice(self.classes, count, replace=False, p=sizes / sizes.sum()))
+        sample = self.subset(np.flatnonzero(np.isin(self.y, kept)))
+        return replace(sample, y=kept.searchsorted(sample.y), classes=count) if sample.splits else self
+
     def sample(self, size: int, seed: int) -> "Dataset":
         """About ``size`` rows. Rare classes keep more than their share, at a lower weight."""
         if size >= len(self.y):

@@ -9,19 +9,35 @@ from collections.abc import Callable
 
 import numpy as np
 
-from widemargin._compute.threads import Team
 from widemargin._kernels.formula import Kernel
 from widemargin._learning.kernel_model import operator_for
 from widemargin._learning.tuning.candidates import Ledger, Line, Point, Space
 from widemargin._learning.tuning.dataset import Dataset
 from widemargin._learning.tuning.validation import Validation, Walk
 
+SAMPLED_CLASSES = 24
 _SMALLEST_SAMPLE = 500
 _DEAREST_PASS = 1.2e8  # nanoseconds for rows x support vectors kernel values; larger samples are not searched
 _LOWEST_C, _MODEST_C, _HIGHEST_C = 4.0**-5, 4.0**3, 4.0**10  # as multiples of the natural C
 
 Start = tuple[Line, float]  # a line, and the C at which to join it
 Move = Callable[[Point, float], Start]  # where to try next, from a point and a factor
+
+
+def explore_some_classes(
+    space: Space, data: Dataset, validate: Callable[[Dataset], Validation], ledger: Ledger, seed: int
+) -> tuple[Validation, Start]:
+    """Like ``explore``, where the pairs of classes are so many that a few of them must stand for the rest.
+
+    Return a validation of all the classes, and the winner, which has yet to be scored on it.
+    """
+    some = data.with_fewer_classes(SAMPLED_CLASSES, seed)
+    validation, start = explore(space, some, validate, ledger, seed)
+    if ledger.points:
+        start = (best := ledger.best()).line, best.C
+    # Each class gets about the rows that it had, and the sample is the largest, so that its point is the best.
+    growth = max(2, len(data.y) / len(some.y))
+    return validate(data.sample(math.ceil(growth * len(validation.data.y)), seed)), start
 
 
 def explore(
@@ -35,7 +51,7 @@ def explore(
     while sizes[0] // 4 >= max(_SMALLEST_SAMPLE, 30 * data.classes):
         sizes.insert(0, sizes[0] // 4)
     validation = validate(data.sample(sizes[0], seed))
-    starts = natural = [_natural(validation.data, kernel, validation.team) for kernel in space.kernels]
+    starts = natural = [_natural(validation, kernel) for kernel in space.kernels]
     natural_C = {line.kernel.name: C for line, C in natural}
     for size in sizes:
         coarse = size == sizes[0]
@@ -45,8 +61,7 @@ def explore(
         if not bests:
             break
         validation, top = current, max(bests, key=lambda point: point.merit)
-        # A linear model that trails on a sample only falls further behind.
-        bests = [point for point in bests if not point.line.is_linear or point.rivals(top)]
+        bests = [point for point in bests if _may_catch_up(point, top)]
         starts = [(point.line, point.C / 4) for point in bests]
         supports = max(point.supports.mean() for point in bests)
         if validation.monitor.expired or 16 * size * supports * validation.cost > _DEAREST_PASS:
@@ -54,10 +69,16 @@ def explore(
     return validation, natural[0]
 
 
-def _natural(data: Dataset, kernel: Kernel, team: Team) -> Start:
+def _may_catch_up(point: Point, top: Point) -> bool:
+    """A linear model that trails on a sample only falls further behind. Other kernels gain more from more rows."""
+    return point.rivals(top) or (not point.line.is_linear and point.merit >= top.merit - 4 * top.error)
+
+
+def _natural(validation: Validation, kernel: Kernel) -> Start:
     """Where to start: a kernel as wide as the data, and a C at which one row's pull is about one margin."""
-    squares = operator_for(data.X, Kernel("linear"), None, kernel.name in ("linear", "rbf"), team).reach ** 2
-    spread = float(np.average(squares, weights=data.weights)) or 1.0
+    data, centred = validation.data, kernel.name in ("linear", "rbf")
+    linear = validation.linear if centred else operator_for(data.X, Kernel("linear"), None, False, validation.team)
+    spread = float(np.average(linear.reach**2, weights=data.weights)) or 1.0
     C = _round(data.scale / float(data.weights.mean()) / (spread if kernel.name == "linear" else 1), 4)
     line = Line(kernel, 0.0 if data.classes else _round(data.scale / 8, 2))
     return line if line.is_linear else line.with_gamma(_round(1 / spread, 2)), C
@@ -149,7 +170,7 @@ class _Stage:
             if highest < C or not (new := self._score(walk, [C])):
                 break
             points += new
-        while len(points) > 1 and points[0].merit > max(point.merit for point in points[1:]):
+        while len(points) > 1 and points[0].merit - points[0].tie > max(point.merit for point in points[1:]):
             if lowest >= points[0].C or not (downwards or points[0].merit >= self._leader()):
                 break
             if not (new := self._score(Walk(self._validation, line), [points[0].C / 4])):

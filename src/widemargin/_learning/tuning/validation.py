@@ -3,6 +3,7 @@
 A task's kernel matrix is computed once for all the folds and all of a line.
 """
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 
@@ -28,7 +29,7 @@ from widemargin._solvers.monitor import Monitor
 
 _MOST_STORED = 4500  # rows; beyond this, cheap kernel values are computed sooner than they are read
 _MOST_TERMS = 2_000_000  # coefficients held at once
-_MANY_TASKS, _SMALL_TASK = 10, 150  # from this many tasks, of under this many rows, Python is most of a path's cost
+_MANY_TASKS, _SMALL_TASK = 6, 150  # from this many tasks, of under this many rows, Python is most of a path's cost
 
 
 # Scores a fold's model, given its sigmoids, its C and line, and its test rows.
@@ -60,7 +61,8 @@ class Validation:
         self._shares_products = device == "cpu" and self.cost > COSTLY and count <= capacity(budget / 2, DOUBLE)
         budget -= 8 * count**2 * self._shares_products
         self._path_bytes = self.tasks.sizes.cumsum() * (Path.ROW_BYTES * len(data.splits))
-        self._path_budget = min(budget / 2, int(self._path_bytes[-1]) * team.size)
+        keepable = int(self._path_bytes[self._path_bytes <= budget / 2].max(initial=0))
+        self._path_budget = min(budget / 2, keepable * team.size)
         budget -= self._path_budget
         self.most_stored = max(256, min(capacity(budget, DOUBLE), count if self.cost > COSTLY else _MOST_STORED))
         stored = self.tasks.sizes[self.tasks.sizes <= self.most_stored].max(initial=256)
@@ -71,15 +73,22 @@ class Validation:
         self._products: Floats | None = None
 
     def operator(self, kernel: Kernel) -> Operator:
-        if kernel.name == "rbf" and self._shares_products:
+        if kernel.name in ("linear", "rbf") and self._shares_products:
             if self._products is None:
-                linear = operator_for(self.data.X, Kernel("linear"), None, True, self.team)
-                block = Block(linear, len(self.data.y), DOUBLE, None)
+                block = Block(self.linear, len(self.data.y), DOUBLE, None)
                 block.load(block.rows, np.arange(len(self.data.y)), self.team)
                 self._products = block.K
-            if kernel.gamma * self._products.diagonal().max() < 1e6:  # products still hold the distances
+            # Beyond this, the products no longer hold the distances.
+            if kernel.name == "linear" or kernel.gamma * self._products.diagonal().max() < 1e6:
                 return FromProducts(self._products, kernel)
+        if kernel.name == "linear":
+            return self.linear
         return operator_for(self.data.X, kernel, None, True, self.team, self._device)
+
+    @functools.cached_property
+    def linear(self) -> Operator:
+        """The linear kernel of the centred rows."""
+        return operator_for(self.data.X, Kernel("linear"), None, True, self.team, self._device)
 
     def kept_tasks(self, walks: int) -> int:
         """For how many tasks each of these walks may keep its paths. The other tasks start afresh at each step."""
@@ -225,6 +234,7 @@ class Walk:
         validation, data = self._validation, self._validation.data
         assert validation.judge is not None
         arranged = validation.tasks.arrange(solved.terms)
-        model = assemble(data.X, self.line.kernel, self._operator, *arranged, solved.intercepts, True, validation.tol)
+        operator = validation.linear if self.line.is_linear else self._operator  # it knows the rows' centre
+        model = assemble(data.X, self.line.kernel, operator, *arranged, solved.intercepts, True, validation.tol)
         sigmoids = np.empty((0, 0)) if held_out is None else validation.sigmoids(held_out, without=at)
         return validation.judge(model, sigmoids, self.line, C, data, data.splits[at].test)
