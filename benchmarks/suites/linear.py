@@ -1,5 +1,6 @@
 """LinearSVC and LinearSVR beside scikit-learn and, if it is installed, multi-core LIBLINEAR."""
 
+import copy
 import importlib.util
 import os
 import warnings
@@ -9,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
+from sklearn.base import clone, is_regressor
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_sample_weight
 
 import widemargin
 from benchmarks import datasets
@@ -58,20 +61,28 @@ SMALL = [
 ]
 
 
-def objective(workload, X, y, theta):
-    """The primal objective in plain NumPy, summed over the models. Each row of theta ends in its intercept."""
-    settings = getattr(svm, workload.model)(**workload.parameters).get_params()
-    scores = X @ theta[:, :-1].T + theta[:, -1]
-    if workload.model == "SVC":  # its intercept is free
-        settings, theta = settings | HINGE | {"multi_class": "ovr"}, theta[:, :-1]
-    penalty = np.abs(theta).sum() if settings.get("penalty") == "l1" else (theta**2).sum() / 2
-    if workload.model == "LinearSVR":
-        return penalty + settings["C"] * np.abs(y - scores[:, 0]).sum()
+def objective(model, X, y, weights=None, theta=None):
+    """Any linear model's primal objective in plain NumPy, summed over its classes.
+
+    ``theta`` replaces the model's own weights; each of its rows ends in an intercept.
+    """
+    settings, weights = model.get_params(), np.ones(len(y)) if weights is None else weights
+    if theta is None:
+        theta = np.column_stack([np.atleast_2d(model.coef_), model.intercept_])
+    scores = np.asarray(X @ theta[:, :-1].T) + theta[:, -1]
+    penalised = theta if settings.get("intercept_scaling") == 1 else theta[:, :-1]
+    penalty = np.abs(penalised).sum() if settings.get("penalty") == "l1" else (penalised**2).sum() / 2
+    costs = weights[:, None] * (settings.get("C") or 1 / (settings["alpha"] * weights.sum()))
+    power = 2 if settings.get("loss", "").startswith("squared") else 1
+    if is_regressor(model):
+        return penalty + (costs * np.maximum(0, np.abs(y[:, None] - scores) - settings["epsilon"]) ** power).sum()
     own = y[:, None] == np.unique(y)[-len(theta) :]
-    if settings["multi_class"] == "crammer_singer":
-        return penalty + settings["C"] * ((scores + ~own).max(axis=1) - scores[own]).sum()
-    losses = np.maximum(0, 1 - np.where(own, scores, -scores))
-    return penalty + settings["C"] * (losses ** (1 if settings["loss"] == "hinge" else 2)).sum()
+    joint = settings.get("multi_class") == "crammer_singer"
+    if settings["class_weight"] == "balanced":
+        costs = costs * np.where(own | joint | (len(theta) == 1), compute_sample_weight("balanced", y)[:, None], 1)
+    if joint:
+        return penalty + costs[:, 0] @ ((scores + ~own).max(axis=1) - scores[own])
+    return penalty + (costs * np.maximum(0, 1 - np.where(own, scores, -scores)) ** power).sum()
 
 
 def _estimator(module, workload, X, y, warm_up):
@@ -79,7 +90,7 @@ def _estimator(module, workload, X, y, warm_up):
     if warm_up:
         model.fit(X, y)
     seconds, _ = timed(lambda: model.fit(X, y), most=5 if X.size > 200_000 else 51)
-    return seconds, objective(workload, X, y, np.column_stack([np.atleast_2d(model.coef_), model.intercept_]))
+    return seconds, objective(model, X, y)
 
 
 def _liblinear(workload, X, y, tolerance=""):
@@ -98,10 +109,10 @@ def _liblinear(workload, X, y, tolerance=""):
     if workload.model == "LinearSVC":  # its classes are in order of appearance, and the first of two is positive
         labels = model.get_labels()
         theta = theta[np.argsort(labels)] if models > 1 else theta * (labels[0] - labels[1])
-    return seconds, objective(workload, X, y, theta)
+    return seconds, objective(getattr(svm, workload.model)(**workload.parameters), X, y, theta=theta)
 
 
-def run(options):
+def against_peers(options):
     multicore = options.peers and importlib.util.find_spec("liblinear") is not None
     for title, workloads in (("Linear fits", WORKLOADS), ("Small linear fits", SMALL)):
         if not (workloads := chosen(workloads, options)):
@@ -130,3 +141,32 @@ def run(options):
             table.row(workload.name, seconds, *cells)
         for name, values in ratios.items():
             summarise(f"Against {name}", values)
+
+
+def warm_starts(options):
+    workloads = [workload._replace(name=f"warm: {workload.name}") for workload in WORKLOADS if workload.model != "SVC"]
+    if not (workloads := chosen(workloads, options)):
+        return
+    table, ratios = Table("Refitting after 1% more rows", "Workload", "Cold, s", "Warm, s", "Ratio", "Excess"), []
+    for workload in workloads:
+        cold, warm, excess = _refit(workload, *workload.load(options.data))
+        ratios.append(cold / warm)
+        table.row(workload.name, cold, warm, ratios[-1], excess)
+    summarise("Warm over cold", ratios)
+
+
+def _refit(workload, X, y):
+    """The seconds of a cold and a warm fit, and the warm one's objective over the cold one's, less 1."""
+    before, model = int(len(y) / 1.01), getattr(widemargin, workload.model)(**workload.parameters)
+    earlier = clone(model).set_params(warm_start=True).fit(X[:before], y[:before])
+    copy.copy(earlier).fit(X, y)
+    cold, _ = timed(lambda: model.fit(X, y), seconds=0.5, most=25)
+    warm, refitted = timed(lambda: copy.copy(earlier).fit(X, y), seconds=0.5, most=25)
+    excess = objective(refitted, X, y) / objective(model, X, y) - 1
+    assert abs(excess) <= model.tol
+    return cold, warm, excess
+
+
+def run(options):
+    against_peers(options)
+    warm_starts(options)

@@ -9,6 +9,7 @@ from sklearn.linear_model import SGDClassifier
 
 from benchmarks import datasets
 from benchmarks.measure import Table, chosen, summarise, timed
+from benchmarks.suites.linear import objective
 from widemargin import LinearSVC, PegasosClassifier
 
 ALPHA = 1e-4
@@ -29,12 +30,6 @@ WORKLOADS = [
     ),
     Workload("letter", lambda folder: datasets.load(folder, "letter", datasets.standard)),
 ]
-
-
-def objective(model, X, y):
-    signs = np.where(y[:, None] == model.classes_[-len(model.coef_) :], 1, -1)
-    losses = np.maximum(0, 1 - signs * (X @ model.coef_.T + model.intercept_))
-    return ALPHA * (model.coef_**2).sum() / 2 + losses.sum() / len(y)
 
 
 def _first_to_reach(goal, X, y):

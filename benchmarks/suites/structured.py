@@ -25,7 +25,7 @@ COLUMNS = ("Model", "Fit, s", "Passes", "Duality gap", "Predict, s", "Right, %")
 
 def run(options):
     warnings.simplefilter("ignore", ConvergenceWarning)  # some rows stop early on purpose, and show their gap
-    for workload in (ocr, tuned_ocr, tagging, parsing, scene, lengths, memory):
+    for workload in (ocr, tuned_ocr, tagging, parsing, scene, lengths, sizes, memory):
         if re.search(options.only, workload.__name__):
             workload(options)
 
@@ -139,6 +139,33 @@ def lengths(options):
     for length in (20, 200, 20_000):
         data = (signals(20_000 // length, length) for _ in range(2))
         ours(table, Chain(), *data, name=f"length {length:,}")
+
+
+def sizes(options):
+    """Small and large synthetic inputs of each built-in structure."""
+    random = np.random.default_rng(0)
+
+    def sentences(count, tags):
+        """Each tag has 200 words, which it shares with the next tag, and two tags that usually follow it."""
+        steps = np.where(random.random((count, 12)) < 0.9, random.integers(1, 3, (count, 12)), tags // 2)
+        y = (random.integers(tags, size=(count, 1)) + steps.cumsum(axis=1)) % tags
+        words = (100 * y + (200 ** random.random(y.shape) * 37).astype(int) % 200) % (100 * tags)
+        return [[{"word": str(word), "bias": 1} for word in row] for row in words], y.astype(str).tolist()
+
+    def label_sets(count, labels):
+        X = random.standard_normal((count, 30))
+        return X, X @ np.random.default_rng(1).standard_normal((30, labels)) + random.normal(-3, 1, (count, labels)) > 0
+
+    for count, tags in ((10, 5), (1000, 5), (20_000, 5), (1000, 200)):
+        table = Table(f"{count:,} sentences of 12 words, {tags} tags", *COLUMNS)
+        data = sentences(count, tags), sentences(count, tags)
+        if options.peers:
+            crfsuite(table, "lbfgs", *data, max_iterations=100, c2=1)
+        ours(table, Chain(), *data)
+    table = Table("Label sets from 30 features", *COLUMNS)
+    for count, labels in ((100, 5), (10_000, 5), (100_000, 5), (10_000, 100)):
+        data = label_sets(count, labels), label_sets(count, labels)
+        ours(table, MultiLabel(), *data, name=f"{count:,} rows, {labels} labels")
 
 
 def memory(options):

@@ -52,6 +52,24 @@ def test_dense_rows_of_mostly_zeros_give_the_sparse_model():
     np.testing.assert_array_equal(LinearSVC().fit(X.toarray(), y).coef_, LinearSVC().fit(X, y).coef_)
 
 
+@every_variant
+def test_empty_columns_change_nothing(variant):
+    X, y = words(width=500, classes=3)
+    X = X[:, X.getnnz(axis=0) > 0]
+    spread = sp.csr_matrix((X.data, 100 * X.indices, X.indptr), (len(y), 100 * X.shape[1]))
+    wide, narrow = (LinearSVC(warm_start=True, **variant).fit(rows[:200], y[:200]).fit(rows, y) for rows in (spread, X))
+    assert objective(wide, spread, y) == pytest.approx(objective(narrow, X, y), rel=1e-4)
+    assert np.count_nonzero(wide.coef_) == np.count_nonzero(wide.coef_[:, ::100])
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sp.csr_matrix])
+@pytest.mark.parametrize("rows", [1, 200])
+def test_the_scores_of_many_classes(form, rows):
+    X, y = blobs(200, classes=19, width=5)
+    model, X = LinearSVC().fit(X, y), np.round(X[:rows] * 4)
+    np.testing.assert_allclose(model.decision_function(form(X)), X @ model.coef_.T + model.intercept_, atol=1e-12)
+
+
 def test_float32_is_solved_in_float64_without_a_copy():
     X, y = blobs(20_000, gap=0.2, width=60)
     X = X.astype(np.float32)

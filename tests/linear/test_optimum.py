@@ -10,8 +10,10 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from tests.linear.reference import blobs, line, objective, optimum, words
 from widemargin import LinearSVC, LinearSVR
 from widemargin._compute.threads import Team
-from widemargin._solvers.linear import lasso
+from widemargin._solvers.linear import choice, lasso, rotation
 from widemargin._solvers.linear.choice import solve_linear_kernel
+from widemargin._solvers.linear.gram import RunningGram
+from widemargin._solvers.linear.rows import Rows
 from widemargin._solvers.monitor import Monitor, Status
 
 CLASSIFIERS = [
@@ -81,6 +83,54 @@ def test_more_unscaled_columns_than_rows(model):
     assert model.fit(X, y).duality_gap_ <= model.tol
     # The rows can be fitted exactly, and so cheaply that none takes a loss.
     assert (y * (X @ model.coef_.ravel() + model.intercept_)).min() == pytest.approx(1 - getattr(model, "epsilon", 0))
+
+
+@pytest.mark.parametrize("model", [CLASSIFIERS[0], CLASSIFIERS[1], CLASSIFIERS[3], *REGRESSORS[1:]], ids=repr)
+@every_intercept
+@pytest.mark.parametrize("rows", [20, 150])
+def test_wide_rows_of_low_rank_and_of_every_scale_converge(model, intercept, rows):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 5)) @ random.normal(size=(5, 400)) + 0.01 * random.normal(size=(rows, 400))
+    X, y = (X + 30 * random.normal(size=400)) * 10 ** random.uniform(-2, 4, 400), np.arange(rows) % 3
+    model = clone(model).set_params(C=50, **intercept).fit(X, y)
+    assert model.duality_gap_ <= model.tol
+    if isinstance(model, LinearSVR):
+        assert np.abs(model.predict(X) - y).max() == pytest.approx(
+            model.epsilon, abs=1e-3 if model.loss.startswith("squared") else 1e-5
+        )
+    else:
+        assert model.score(X, y) == 1
+
+
+@every_model
+@every_intercept
+def test_newtons_method_in_the_space_of_the_rows(model, intercept, monkeypatch):
+    monkeypatch.setattr(choice, "descend", lambda *_: (None, 1.0, 0))
+    monkeypatch.setattr(rotation, "_PANEL", 8)
+    X, y = blobs(30, classes=3, gap=0.2, width=70)
+    X[:, 5] = 1100 + X[:, 5] / 10  # this column is centred
+    model = clone(model).set_params(C=0.05, warm_start=True, **intercept)
+    assert_certified(model, X[:25], y[:25])
+    assert_certified(model, X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("largest_system", [4096, 0])
+def test_crammer_singer_with_many_classes(form, largest_system, monkeypatch):
+    monkeypatch.setattr(choice, "descend", lambda *_: (None, 1.0, 0))
+    monkeypatch.setattr(choice, "_LARGEST_SYSTEM", largest_system)
+    X, y = blobs(66, classes=11, gap=0.1, width=4)
+    assert_certified(LinearSVC(multi_class="crammer_singer"), form(X), y)
+
+
+def test_a_gram_matrix_follows_its_weights_even_when_a_giant_row_leaves():
+    X = np.random.default_rng(0).normal(size=(50, 120))
+    X[0] *= 1e9
+    running, weights = RunningGram(Rows(X, False), Team(1)), np.ones(50)
+    for row, weight in ((1, 1), (0, 0), (2, 0), (2, 3)):
+        weights[row] = weight
+        expected = np.triu(X.T * weights @ X)
+        np.testing.assert_allclose(np.triu(running.at(weights)[:120, :120]), expected, atol=1e-12 * expected.max())
 
 
 def test_l1_without_a_gram_matrix(monkeypatch):

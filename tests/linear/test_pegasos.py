@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.linear.reference import blobs, line, objective, optimum, words
 from widemargin import LinearSVC, LinearSVR, PegasosClassifier, PegasosRegressor
+from widemargin._solvers.linear.rows import shuffle
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # some checks set a low max_iter
@@ -69,6 +70,22 @@ def test_batches_sparse_form_and_zero_weights_change_nothing_and_the_state_does_
         sizes.add(len(saved))
     np.testing.assert_allclose(model.decision_function(X), whole.decision_function(X), atol=1e-7)
     assert max(sizes) - min(sizes) < 50
+
+
+@pytest.mark.parametrize("rows", [2, 600])
+def test_scores_are_those_of_the_weights(rows):
+    X, y = words(600, 300, classes=3)
+    model = PegasosClassifier().partial_fit(X, y, classes=[0, 1, 2])
+    np.testing.assert_allclose(model.decision_function(X[:rows]), X[:rows] @ model.coef_.T + model.intercept_)
+
+
+def test_a_shuffle_makes_every_order_as_likely():
+    seed, orders = np.zeros(1, np.uint64), np.tile(np.arange(4), (12_000, 1))
+    for order in orders:
+        shuffle(order, seed)
+    counts = np.unique(orders, axis=0, return_counts=True)[1]
+    assert len(counts) == 24
+    assert np.abs(counts - 500).max() < 80
 
 
 def test_a_half_life_follows_a_drift():

@@ -11,7 +11,7 @@ from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
 from widemargin._estimators.distributed import is_dask, training_rows
 from widemargin._estimators.linear_base import LinearClassifier, LinearModel, LinearRegressor, check_size
-from widemargin._estimators.parameters import FLAG, POSITIVE, check_parameters, number, one_of
+from widemargin._estimators.parameters import FLAG, POSITIVE, check_parameters, keep_parameters, number, one_of
 from widemargin._estimators.validation import (
     check_fitted,
     check_labels,
@@ -20,9 +20,8 @@ from widemargin._estimators.validation import (
     check_weights,
     weigh_classes,
 )
-from widemargin._learning.linear import LinearFit, LinearTraining
+from widemargin._learning.linear import LinearFit, LinearTraining, Previous
 from widemargin._solvers.linear.choice import design_for
-from widemargin._solvers.linear.problem import Start
 from widemargin._solvers.monitor import Monitor
 
 _RULES = {
@@ -41,6 +40,7 @@ _GAP = "relative duality gap"
 
 
 class _ExactLinearModel(LinearModel):
+    C: float
     dual: bool | str
     fit_intercept: bool
     intercept_scaling: float
@@ -73,7 +73,7 @@ class _ExactLinearModel(LinearModel):
         if self.warm_start and resume and hasattr(self, "coef_"):
             coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
             intercept = np.broadcast_to(self.intercept_ * self.fit_intercept, len(coef))
-            previous = Start(np.column_stack([coef, intercept]), vars(self).get("_beta", np.empty((len(coef), 0))))
+            previous = Previous(coef, intercept, vars(self).get("_beta", np.empty((len(coef), 0))))
         return LinearTraining(design, float(self.tol), int(seed), monitor, team, previous, bool(self.warm_start))
 
     def _keep(self, fit: LinearFit, coef: Floats) -> None:
@@ -142,6 +142,9 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
     True
     """
 
+    multi_class: str
+    penalty: str
+
     def __init__(
         self,
         penalty: str = "l2",
@@ -161,21 +164,7 @@ class LinearSVC(LinearClassifier, _ExactLinearModel):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+        keep_parameters(self, locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -283,19 +272,7 @@ class LinearSVR(LinearRegressor, _ExactLinearModel):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+        keep_parameters(self, locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

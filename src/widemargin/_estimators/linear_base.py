@@ -28,12 +28,16 @@ class LinearModel(BaseEstimator):
 
     def _scores(self, X: Any) -> Floats:
         check_fitted(self, "intercept_")
-        X, coef = check_rows(self, X, fitting=False), self.coef_
-        scores = linear_scores(X, coef.reshape(1, -1) if coef.ndim == 1 else coef, self.intercept_, Team(self.n_jobs))
+        scores = self._score_rows(check_rows(self, X, fitting=False), Team(self.n_jobs))
         return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _score_rows(self, X: Matrix, team: Team) -> Floats:
+        coef = self.coef_
+        return linear_scores(X, coef.reshape(1, -1) if coef.ndim == 1 else coef, self.intercept_, team)
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
+    class_weight: Any
     classes_: Array
 
     @by_partition
@@ -49,6 +53,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
+    epsilon: float
+
     @by_partition
     def predict(self, X: Any) -> Floats:
         """``w.x + b`` for each row."""

@@ -13,7 +13,7 @@ from widemargin._compute.threads import Team
 from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
 from widemargin._estimators.linear_base import LinearClassifier, LinearModel, LinearRegressor, check_size
-from widemargin._estimators.parameters import FLAG, NONE, POSITIVE, check_parameters, number
+from widemargin._estimators.parameters import FLAG, NONE, POSITIVE, check_parameters, keep_parameters, number
 from widemargin._estimators.validation import (
     check_fitted,
     check_labels,
@@ -23,7 +23,7 @@ from widemargin._estimators.validation import (
     weigh_classes,
 )
 from widemargin._learning.linear import against_rest, model_count
-from widemargin._learning.linear_stream import StreamTraining
+from widemargin._learning.linear_stream import StreamTraining, stream_scores
 from widemargin._solvers.linear.pegasos import Pegasos, Stream, empty_stream
 from widemargin._solvers.monitor import Monitor, Status
 
@@ -53,6 +53,9 @@ class _Pegasos(LinearModel):
     def intercept_(self) -> Floats:
         check_fitted(self, "_stream")
         return self._stream.intercept
+
+    def _score_rows(self, X: Matrix, team: Team) -> Floats:
+        return stream_scores(self._stream, X, team)
 
     def _check_rows(self, X: Any, fitting: bool) -> Matrix:
         check_parameters(self, **_RULES)
@@ -158,17 +161,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
         verbose: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.half_life = half_life
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+        keep_parameters(self, locals())
 
     @property
     def coef_(self) -> Floats:
@@ -262,17 +255,7 @@ class PegasosRegressor(LinearRegressor, _Pegasos):
         verbose: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.epsilon = epsilon
-        self.half_life = half_life
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+        keep_parameters(self, locals())
 
     @property
     def coef_(self) -> Floats:

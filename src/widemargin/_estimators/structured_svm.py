@@ -11,7 +11,7 @@ from widemargin._compute.arrays import Array, Floats, frozen
 from widemargin._compute.threads import Team
 from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
-from widemargin._estimators.parameters import POSITIVE, Rule, check_parameters
+from widemargin._estimators.parameters import POSITIVE, Rule, check_parameters, keep_parameters
 from widemargin._estimators.validation import check_fitted, check_rows, check_weights
 from widemargin._learning.structures.inputs import as_list, read_outputs
 from widemargin._learning.structures.label_sets import LabelSetLayout, MultiLabel
@@ -81,6 +81,12 @@ class StructuredSVM(BaseEstimator):
     True
     """
 
+    structure: BuiltIn | Structure
+    C: float
+    tol: float
+    random_state: Any
+    n_jobs: int | None
+
     def __init__(
         self,
         structure: BuiltIn | Structure,
@@ -93,14 +99,7 @@ class StructuredSVM(BaseEstimator):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.structure = structure
-        self.C = C
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        keep_parameters(self, locals())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

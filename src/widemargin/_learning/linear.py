@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,14 @@ class LinearFit:
     steps: int
 
 
+class Previous(NamedTuple):
+    """The parts of an earlier ``LinearFit`` that a warm start needs."""
+
+    coef: Floats
+    intercept: Floats
+    beta: Floats
+
+
 @dataclass(frozen=True)
 class LinearTraining:
     """One fit. ``previous`` is where it starts, if that has the same numbers of models and features."""
@@ -33,7 +42,7 @@ class LinearTraining:
     seed: int
     monitor: Monitor
     team: Team
-    previous: Start | None = None
+    previous: Previous | None = None
     keep_beta: bool = False
 
     def regress(self, targets: Floats, costs: Floats, epsilon: float, squared: bool) -> LinearFit:
@@ -54,7 +63,7 @@ class LinearTraining:
         loss = MulticlassLoss(labels, costs * class_weights[labels], classes)
         start = self._start(classes, slice(None))
         found = solve_l2(self.design, loss, self.tol, self.monitor, self.team, start, self.seed)
-        coef, intercept = found.theta[:, :-1].copy(), found.theta[:, -1]
+        coef, intercept = self.design.widened(found.theta[:, :-1].copy()), found.theta[:, -1]
         # Only the differences between free intercepts are determined; penalised ones already sum to zero.
         return LinearFit(coef, intercept - intercept.mean(), self._kept(found), found.status, found.gap, found.steps)
 
@@ -63,15 +72,15 @@ class LinearTraining:
 
     def _start(self, models: int, which: slice) -> Start | None:
         last = self.previous
-        if last is None or last.theta.shape != (models, self.design.width + 1) or len(last.beta) != models:
+        if last is None or last.coef.shape != (models, self.design.width) or len(last.beta) != models:
             return None
-        return Start(last.theta[which], last.beta[which])
+        return Start(np.column_stack([self.design.narrowed(last.coef[which]), last.intercept[which]]), last.beta[which])
 
     def _separately(self, models: int, loss: Callable[[int], Loss], l1: bool) -> LinearFit:
         rows = self.design.rows
-        coef, intercept = np.empty((models, self.design.width)), np.empty(models)
+        coef, intercept = np.empty((models, rows.width)), np.empty(models)
         # Short solves are mostly Python, which threads can only slow down.
-        side_by_side = models > 1 and self.design.local and rows.count * rows.cost > WORTH_THREADS / 4
+        side_by_side = models > 1 and self.design.local and rows.count * rows.cost > WORTH_THREADS / 10
         team = self.team.share(models) if side_by_side else self.team
 
         def solve(model: int) -> tuple[Floats, Status, float, int]:
@@ -83,6 +92,7 @@ class LinearTraining:
 
         results = self.team.map(solve, range(models)) if side_by_side else map(solve, range(models))
         betas, statuses, gaps, steps = zip(*results, strict=True)
+        coef = self.design.widened(coef)
         return LinearFit(coef, intercept, np.concatenate(betas), max(statuses), max(gaps), max(steps))
 
 

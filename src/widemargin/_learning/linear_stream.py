@@ -9,6 +9,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._compute.matrices import product
 from widemargin._compute.threads import Team
+from widemargin._learning.linear import linear_scores
 from widemargin._solvers.linear.pegasos import Pegasos, Stream
 from widemargin._solvers.linear.problem import Loss
 from widemargin._solvers.linear.ridge import overflow
@@ -16,7 +17,16 @@ from widemargin._solvers.linear.rows import WORTH_THREADS, Rows, shuffle
 from widemargin._solvers.linear.shard import total_loss
 from widemargin._solvers.monitor import Monitor, Status
 
-_BUNCH = 50_000
+_BUNCH = 50_000  # steps that are worth a call
+
+
+def stream_scores(stream: Stream, X: Matrix, team: Team) -> Floats:
+    """Each row's score in each model. A few sparse rows do not pay for adding up all the weights."""
+    models, parts, width = stream.vectors.shape
+    if X.size > width:  # a sparse matrix's size is its non-zeros
+        return linear_scores(X, stream.coef, stream.intercept, team)
+    scores = linear_scores(X, stream.vectors.reshape(-1, width), 0.0, team).reshape(-1, models, parts)
+    return (scores * stream.shares).sum(axis=2) + stream.intercept
 
 
 @dataclass(frozen=True)

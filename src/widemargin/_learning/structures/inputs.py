@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._compute.matrices import compress
+from widemargin._compute.threads import Team
 
 # Examples by their places in the caller's list, so that messages can name them after some are set aside.
 Numbered: TypeAlias = dict[int, Any]
@@ -110,7 +112,7 @@ def stack_rows(blocks: Numbered, n_features: int) -> Matrix:
             raise ValueError(f"X[{number}] has {block.shape[1]} features, but {n_features} are expected.")
         dense = isinstance(block, np.ndarray)
         if batch and (not dense or cells > _BATCH_CELLS):
-            pieces.append(sparse_rows(np.concatenate(batch)))
+            pieces.append(_compressed(batch))
             batch, cells = [], 0
         if dense:
             batch.append(block)
@@ -118,20 +120,14 @@ def stack_rows(blocks: Numbered, n_features: int) -> Matrix:
         else:
             pieces.append(block.tocsr())
     if batch:
-        pieces.append(sparse_rows(np.concatenate(batch)))
+        pieces.append(_compressed(batch))
     rows = sp.vstack(pieces, format="csr")
     rows.check_format(full_check=True)
     return rows
 
 
-def sparse_rows(block: Array) -> Matrix:
-    """``csr_array(block)``, in a third of its time."""
-    present = block != 0
-    at = np.flatnonzero(present)
-    indptr = np.searchsorted(at, np.arange(len(block) + 1) * block.shape[1])
-    columns = np.broadcast_to(np.arange(block.shape[1], dtype=np.int32), block.shape).ravel()[at]
-    values = block.ravel()[at].astype(np.float64, copy=False)
-    return sp.csr_array((values, columns, indptr.astype(np.int32)), shape=block.shape)
+def _compressed(blocks: list[Array]) -> Matrix:
+    return compress(np.ascontiguousarray(np.concatenate(blocks, dtype=np.float64)), Team(1))
 
 
 def row_arrays(rows: Matrix, first_row: Ints, numbers: Iterable[int], bias: bool) -> tuple[Ints, Ints, Floats]:

@@ -10,8 +10,7 @@ from widemargin._compute.threads import Team
 from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.cluster.linear import ClusterDesign
 from widemargin._solvers.linear.coordinate import descend
-from widemargin._solvers.linear.crammer_singer import MulticlassShard
-from widemargin._solvers.linear.design import Design, shard_for
+from widemargin._solvers.linear.design import Design, shard_for, shifted
 from widemargin._solvers.linear.gram import gram_cost, solve_cost
 from widemargin._solvers.linear.lasso import minimise_l1
 from widemargin._solvers.linear.newton import Newton
@@ -66,7 +65,7 @@ def _cold_start(ridge: Ridge, loss: Loss | MulticlassLoss) -> Floats:
     return theta
 
 
-def _newton_sigma(shard: RowShard | MulticlassShard, loss: Loss | MulticlassLoss, warm: bool) -> float:
+def _newton_sigma(rows: Rows, loss: Loss | MulticlassLoss, smooth: bool, warm: bool) -> float:
     """Corners are first rounded over about the spread of the targets, or less from a good start."""
     sigma = 0.5
     if isinstance(loss, Loss) and loss.epsilon is not None:
@@ -75,12 +74,13 @@ def _newton_sigma(shard: RowShard | MulticlassShard, loss: Loss | MulticlassLoss
         sigma = 1 / float(max(spread, 1e-6 * abs(mean)) or 1.0)
     if warm:
         sigma *= 9
-    if shard.rows.roomy:
-        stiffness = product(shard.costs, shard.rows.squared_norms) / np.count_nonzero(shard.costs)
+    if rows.roomy:
+        stiffness = product(loss.costs, rows.squared_norms) / np.count_nonzero(loss.costs)
         if not math.isfinite(stiffness):
             raise overflow()
-        return min(sigma, 100 / (stiffness + 1e-100))
-    return math.inf if shard.smooth else sigma
+        if stiffness > 100 or (not smooth and sigma * stiffness > 100):
+            return min(sigma, 100 / stiffness)
+    return math.inf if smooth else sigma
 
 
 def solve_l2(
@@ -100,7 +100,7 @@ def solve_l2(
     rows, centre = design.centred
     shard = design.shard(loss, team)
     models, ridge = shard.models, Ridge(shard.models, rows.width, design.stiffness, centre)
-    theta = _cold_start(ridge, loss) if start is None else design.inward(start.theta, centre)
+    theta = _cold_start(ridge, loss) if start is None else shifted(start.theta, centre, +1)
     if start is not None:
         shard.adopt(start.beta)
     passes, steps = _newton_passes(rows, models, shard.smooth), 0
@@ -108,9 +108,12 @@ def solve_l2(
     rotate = design.local and _worth_rotating(rows, models)
     if passes > _CHEAP and design.local and (centre is None or ridge.free):
         budget = passes if factorise and not rotate else min(passes, _UNFACTORISED * math.sqrt(models))
+        if start is None and rows.intercept and isinstance(loss, Loss) and loss.epsilon is None:
+            # The intercept moves once a sweep, and one class against many others takes it far.
+            theta[0, -1] = product(loss.targets, loss.costs) / (loss.costs.sum() + ridge.stiffness)
         status, gap, steps = descend(shard, ridge, theta.reshape(-1), tol, budget, seed, monitor, team)
         if status is not None:
-            return Solution(design.outward(theta, centre), shard.beta, status, gap, steps)
+            return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
     if rotate:
         rotation, beta = design.rotation, shard.beta
         shard, theta = shard_for(rotation.rows, loss, team), rotation.inward(theta)
@@ -119,10 +122,10 @@ def solve_l2(
         factorise = theta.size <= _LARGEST_SYSTEM
     warm = _place_better(shard, ridge, theta, _cold_start(ridge, loss))
     newton = Newton(shard, ridge, monitor, team, factorise)
-    status, gap, steps = newton.minimise(theta.reshape(-1), _newton_sigma(shard, loss, warm), tol, steps)
+    status, gap, steps = newton.minimise(theta.reshape(-1), _newton_sigma(rows, loss, shard.smooth, warm), tol, steps)
     if rotate:
         theta = rotation.outward(theta)
-    return Solution(design.outward(theta, centre), shard.beta, status, gap, steps)
+    return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
 
 
 def _place_better(shard: Shard, ridge: Ridge, theta: Floats, cold: Floats) -> bool:
@@ -147,11 +150,11 @@ def solve_l1(
     rows, centre = design.centred if free else (design.rows, None)
     shard, theta = RowShard(rows, loss, team), np.zeros((1, rows.width + 1))
     if start is not None:
-        theta = design.inward(start.theta, centre)
+        theta = shifted(start.theta, centre, +1)
     elif free:
         theta[0, -1] = _flat_fit(loss)
     status, gap, steps = minimise_l1(shard, theta[0], 1 / (design.scaling or 1), tol, monitor, team)
-    return Solution(design.outward(theta, centre), shard.beta, status, gap, steps)
+    return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
 
 
 def solve_linear_kernel(
@@ -176,7 +179,7 @@ def solve_linear_kernel(
         theta[0, -1] = 0
         design.rows.score(theta, scores, team)
         theta[0, -1] = np.median((targets - scores[:, 0])[beta != 0])
-        start = Start(design.outward(theta, None), beta[None])
+        start = Start(theta, beta[None])
     solution = solve_l2(design, Loss(targets, upper, epsilon), tol, monitor, team, start)
     found = solution.beta[0].copy()
     # What the sum is out by goes to the rows on the margin, or if they have no room, to all on the heavier side.
@@ -186,4 +189,5 @@ def solve_linear_kernel(
         room = np.abs(found) * (found * excess > 0)
     if excess:
         found -= excess * room / room.sum()
-    return Solution(solution.theta, found[None], solution.status, solution.gap, solution.steps)
+    theta = np.column_stack([design.widened(solution.theta[:, :-1]), solution.theta[:, -1]])
+    return Solution(theta, found[None], solution.status, solution.gap, solution.steps)

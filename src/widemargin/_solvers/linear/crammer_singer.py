@@ -15,8 +15,8 @@ from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import fma, lanes, largest, load, splat, store
 from widemargin._compute.threads import Team
-from widemargin._solvers.linear.problem import MulticlassLoss, Sums
-from widemargin._solvers.linear.rows import Packed, Rows, add_row, column, dot_all, inlined, prefetch, span
+from widemargin._solvers.linear.problem import INSIDE, MulticlassLoss, Sums
+from widemargin._solvers.linear.rows import Packed, Rows, add_row, column, dot_all, prefetch, span
 from widemargin._solvers.linear.shard import added
 from widemargin._solvers.linear.ties import Ties
 
@@ -111,16 +111,15 @@ class MulticlassShard:
         return self._ties.times(vector)
 
     def sweep(
-        self, order: Ints, unrest: Floats, table: Floats, rate: float, slack: float, screen: bool
+        self, order: Ints, unrest: Floats, table: Floats, norms: Floats, rate: float, slack: float, screen: bool
     ) -> tuple[Any, ...]:
         """See ``coordinate.Sweepable``."""
-        data = self.rows.packed, self.rows.squared_norms, self._labels, self.costs, self._state
+        data = self.rows.packed, norms, self._labels, self.costs, self._state
         room = np.empty((3, table.shape[1])), np.empty((2, self.models + 1), np.uint64)
         return _sweep(*data, *room, order, unrest, table, rate, slack, screen)
 
 
-@inlined
-@inner
+@inner(inline=True)
 def _project(values: Floats, models: int, own: int, cost: float, free: Ints) -> tuple[int, float]:
     """The nearest feasible beta to the values is ``value - level`` in the free classes, and the bound in the rest.
 
@@ -142,14 +141,13 @@ def _project(values: Floats, models: int, own: int, cost: float, free: Ints) -> 
             total, bound = total + values[free[at]], 0.0 if np.int64(free[at]) == own else bound
         level, before, count = (total + bound) / count, count, 0
         for at in range(before):
-            model = np.int64(free[at])
-            free[count] = model
-            count += (values[model] - level < (cost if model == own else 0.0)) | (model == lowest)
+            listed = np.int64(free[at])
+            free[count] = listed
+            count += (values[listed] - level < (cost if listed == own else 0.0)) | (listed == lowest)
     return count, level
 
 
-@inlined
-@inner
+@inner(inline=True)
 def _write(values: Floats, own: int, cost: float, free: Ints, count: int, level: float, beta: Floats) -> None:
     """Set a row's beta to the result of ``_project``."""
     for model in range(len(beta)):
@@ -209,6 +207,7 @@ def _respond(
             term += beta[model] * (shifts[model] - own_shift)
             if commit:
                 residuals[model] = r
+        values[own] += gain * INSIDE
         count, level = _project(values, len(values), own, cost, free)
         if commit:
             _write(values, own, cost, free, count, level, beta)
@@ -291,7 +290,7 @@ def _sweep(
         kept += 1
         if high <= low or screen:
             continue
-        ease, gap = 1 / (norms[i] + rate + 1e-100), gap + cost * (high - own_score)
+        ease, gap = 1 / norms[i], gap + cost * (high - own_score)
         for at in range(count):
             gap -= beta[moving[at]] * (high - scores[moving[at]])
             values[at] = beta[moving[at]] + (high - scores[moving[at]]) * ease

@@ -26,28 +26,26 @@ class Design:
     def __init__(self, X: Matrix, scaling: float, team: Team) -> None:
         self.width, self.scaling, self._team = X.shape[1], scaling, team
         self.stiffness = (1 / scaling) * (1 / scaling) if scaling else 1.0
-        self._columns: Ints | None = None  # the positions in a model that ``rows`` has, if not all
+        self._columns: Ints | None = None  # the caller's columns that ``rows`` has, if not all
         self.rows = Rows(X, scaling > 0)
         if self.rows.dense and X.shape[1] >= 128 and X.size >= 500_000:
             sample = X[:: 1 + len(X) // 64]
             if np.count_nonzero(sample) < sample.size / 4:  # passes over wide rows wait on memory, zeros included
                 self.rows = Rows(compress(X, team), scaling > 0)
         elif not self.rows.dense and 0 < 2 * X.nnz < self.width:  # most columns are empty, as hashing leaves them
-            used, places = np.unique(X.indices, return_inverse=True)
-            self._columns = np.append(used, self.width)
-            self.rows = Rows(type(X)((X.data, places, X.indptr), (X.shape[0], len(used))), scaling > 0)
+            self._columns, places = np.unique(X.indices, return_inverse=True)
+            self.rows = Rows(type(X)((X.data, places, X.indptr), (X.shape[0], len(self._columns))), scaling > 0)
 
-    def inward(self, theta: Floats, centre: Floats | None) -> Floats:
-        """A copy of the caller's models, for ``rows`` less the centre."""
-        return _shifted(theta.copy() if self._columns is None else theta.take(self._columns, axis=1), centre, +1)
+    def narrowed(self, coef: Floats) -> Floats:
+        """Of the weights for the caller's columns, those for the columns of ``rows``."""
+        return coef if self._columns is None else coef[:, self._columns]
 
-    def outward(self, theta: Floats, centre: Floats | None) -> Floats:
-        """The reverse of ``inward``. It may overwrite theta."""
-        theta = _shifted(theta, centre, -1)
+    def widened(self, coef: Floats) -> Floats:
+        """The reverse of ``narrowed``."""
         if self._columns is None:
-            return theta
-        whole = np.zeros((len(theta), self.width + 1))
-        whole[:, self._columns] = theta
+            return coef
+        whole = np.zeros((len(coef), self.width))
+        whole[:, self._columns] = coef
         return whole
 
     @functools.cached_property
@@ -79,7 +77,9 @@ class Design:
         return Rows(moved, True), centre.astype(np.float64)
 
 
-def _shifted(theta: Floats, centre: Floats | None, sign: int) -> Floats:
+def shifted(theta: Floats, centre: Floats | None, sign: int) -> Floats:
+    """The same models, for rows from which ``sign * centre`` is taken."""
+    theta = theta.copy()
     if centre is not None:
         theta[:, -1] += sign * (theta[:, :-1] * centre).sum(axis=1)
     return theta

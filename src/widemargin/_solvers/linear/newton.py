@@ -21,7 +21,9 @@ from widemargin._solvers.linear.problem import Shard
 from widemargin._solvers.linear.ridge import Ridge, overflow, relative
 from widemargin._solvers.monitor import Monitor, Status
 
-_PATIENCE = 12  # steps that change neither the objective nor the gap, before rounding is blamed
+# Steps that change neither the objective nor the gap, before rounding is blamed. While the gap is large, they may
+# each be bringing a few more rows to the margin.
+_PATIENCE, _PATIENCE_WHILE_FAR = 12, 100
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Newton:
                 sums = shard.respond(sigma, anchor=True)
             gradient = pushed - shard.pull()
             gap = relative(sums.gap() + ridge.gap(gradient), objective)
-            stop = Status.PRECISION if idle > _PATIENCE else self.monitor.limit(steps)
+            patience = _PATIENCE if least_gap < 1e-6 else _PATIENCE_WHILE_FAR
+            stop = Status.PRECISION if idle > patience else self.monitor.limit(steps)
             # Theta always answers an anchor first. With a tiny C any w is within tol, even one that is no use.
             may_end = steps > anchored and gap <= tol
             if ridge.free and (may_end or stop):
@@ -85,7 +88,7 @@ class Newton:
         self.ridge.add_to(hessian)
         if damping:
             at = np.arange(len(gradient))[self.ridge.intercepts]
-            hessian[at, at] += damping + 1e-12 * hessian[at, at].max()
+            hessian[at, at] += damping + 1e-15 * hessian[at, at].max()
         gram.factorise(hessian, len(gradient), self.team)
         direction = -gradient
         gram.solve(hessian, direction)

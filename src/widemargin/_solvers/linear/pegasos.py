@@ -32,8 +32,13 @@ class Stream:
     numbers: Floats  # (models, 12)
 
     @property
+    def shares(self) -> Floats:
+        """What each of the vectors is multiplied by in the average."""
+        return self.numbers[:, [_PRESENT, _PAST]]
+
+    @property
     def coef(self) -> Floats:
-        return np.einsum("mv,mvf->mf", self.numbers[:, [_PRESENT, _PAST]], self.vectors)
+        return np.einsum("mv,mvf->mf", self.shares, self.vectors)
 
     @property
     def intercept(self) -> Floats:

@@ -11,6 +11,10 @@ from typing import NamedTuple, Protocol
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._solvers.monitor import Status
 
+# Newton's method aims this far inside a corner of the loss, relative to the corner's place. Rows that are fitted
+# exactly would otherwise be left a rounding error outside, and C times that can outweigh a tiny optimum.
+INSIDE = 1e-14
+
 
 @dataclass(frozen=True)
 class Loss:

@@ -51,9 +51,12 @@ class Ridge:
             gradient = table.reshape(-1)
         return product(gradient, gradient) / 2
 
-    def relative_gap(self, shard: Shard, theta: Floats, sums: Sums) -> float:
-        """The duality gap of theta and the shard's beta, over the objective."""
-        sums, pull = balanced(shard) if self.free else (sums, shard.pull())
+    def relative_gap(self, shard: Shard, theta: Floats, sums: Sums, pull: Floats | None = None) -> float:
+        """The duality gap of theta and the shard's beta, over the objective. Its pull may be given, if known."""
+        if self.free:
+            sums, pull = balanced(shard)
+        elif pull is None:
+            pull = shard.pull()
         pushed = self.times(theta)
         return relative(sums.gap() + self.gap(pushed - pull), sums.loss + product(theta, pushed) / 2)
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from widemargin._compute.arrays import Floats, Ints, Matrix, aligned, frozen, round_up
-from widemargin._compute.jit import Function, inner, jit
+from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import VECTOR_BYTES, fma, lanes, load, splat, store
 from widemargin._compute.threads import Team
 
@@ -61,9 +61,6 @@ class Rows:
     def score(self, theta: Floats, out: Floats, team: Team) -> None:
         """``out[i, c]`` becomes the product of row i with ``theta[c]``."""
         models, apart = len(theta), self.cost * len(theta)
-        if not theta[:, : self.width].any():  # as at a cold start
-            out[:] = theta[:, -1] if self.intercept else 0
-            return
         vectors = -(-models // (VECTOR_BYTES // 8))
         together = 4 + vectors * (self.entries + 10 * self.width / max(self.count, 1))
         if models == 1 or apart < together:
@@ -122,12 +119,6 @@ def interleaved(theta: Floats) -> Floats:
     return table
 
 
-def inlined(function: Function) -> Function:
-    """For an ``inner`` function that is called for each row: passing its arrays would cost as much as its work."""
-    cast(Any, function).targetoptions["forceinline"] = True
-    return function
-
-
 @intrinsic
 def fetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading an element into the cache."""
@@ -157,8 +148,7 @@ def column(rows: Packed, at: int, start: int) -> Any:
     return np.int64(rows[1][at]) if len(rows[2]) else np.int64(at - start)
 
 
-@inlined
-@inner
+@inner(inline=True)
 def fetch_row(rows: Packed, i: int) -> None:
     """Start loading a row. The processor cannot foresee a shuffled order, or which rows are skipped."""
     values, indices, starts, _, _ = rows
@@ -170,8 +160,7 @@ def fetch_row(rows: Packed, i: int) -> None:
             fetch(indices, place)
 
 
-@inlined
-@inner
+@inner(inline=True)
 def prefetch(rows: Packed, order: Ints, at: int) -> int:
     """Start loading a row that comes soon after ``order[at]``, and return its number."""
     soon = order[min(at + 3, len(order) - 1)]
@@ -181,8 +170,7 @@ def prefetch(rows: Packed, order: Ints, at: int) -> int:
     return soon
 
 
-@inlined
-@inner
+@inner(inline=True)
 def _sparse_dot(values: Floats, indices: Ints, at: Any, stop: Any, theta: Floats) -> float:
     """Unrolled by hand: left to reorder the sum, the compiler would use gather instructions, which are slower."""
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
@@ -198,8 +186,7 @@ def _sparse_dot(values: Floats, indices: Ints, at: Any, stop: Any, theta: Floats
     return (s0 + s1) + (s2 + s3)
 
 
-@inlined
-@inner(reorder=True)
+@inner(reorder=True, inline=True)
 def dot(rows: Packed, i: int, theta: Floats) -> float:
     values, indices, starts, width, intercept = rows
     start, stop = span(rows, i)
@@ -211,8 +198,7 @@ def dot(rows: Packed, i: int, theta: Floats) -> float:
     return total
 
 
-@inlined
-@inner(reorder=True)
+@inner(reorder=True, inline=True)
 def add_row(rows: Packed, i: int, factor: float, theta: Floats) -> None:
     """Add a multiple of row i to the weights. The intercept is left to the caller."""
     values, indices, starts, _, _ = rows
@@ -225,8 +211,7 @@ def add_row(rows: Packed, i: int, factor: float, theta: Floats) -> None:
             theta[j] += factor * values[start + j]
 
 
-@inlined
-@inner(reorder=True)
+@inner(reorder=True, inline=True)
 def squared_norm(rows: Packed, i: int) -> float:
     start, stop = span(rows, i)
     total = 0.0

@@ -10,7 +10,7 @@ from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
 from widemargin._solvers.linear.gram import RunningGram
-from widemargin._solvers.linear.problem import Loss, Sums
+from widemargin._solvers.linear.problem import INSIDE, Loss, Sums
 from widemargin._solvers.linear.rows import WORTH_THREADS, Packed, Rows, add_row, dot, fetch, prefetch
 
 # The lines of a shard's state. An anchor is a beta over its cost; a shift is the score of the direction.
@@ -56,8 +56,11 @@ class RowShard:
         self.beta[0, :count] = given if self.smooth else np.clip(given, -costs, costs)
 
     def place(self, theta: Floats) -> None:
-        self.aim(theta)
-        np.subtract(self._state[_TARGET], self._state[_SHIFT], out=self._state[_RESIDUAL])
+        scores = theta[-1] * self.rows.intercept
+        if theta[:-1].any():  # a cold start needs no pass over the rows
+            self.aim(theta)
+            scores = self._state[_SHIFT]
+        np.subtract(self._state[_TARGET], scores, out=self._state[_RESIDUAL])
 
     def tally(self) -> Sums:
         return self._sums(self.beta[0])
@@ -97,10 +100,9 @@ class RowShard:
         return added(self._team, _slope, self.rows.count, 1, self._state, self._form, sigma, step)
 
     def sweep(
-        self, order: Ints, unrest: Floats, table: Floats, rate: float, slack: float, screen: bool
+        self, order: Ints, unrest: Floats, table: Floats, norms: Floats, rate: float, slack: float, screen: bool
     ) -> tuple[Any, ...]:
         """See ``coordinate.Sweepable``."""
-        norms = self.rows.squared_norms
         return _sweep(self.rows.packed, norms, self._state, self._form, order, unrest, table[:, 0], rate, slack, screen)
 
 
@@ -135,6 +137,7 @@ def _terms(form: Form, target: float, cost: float, r: float, beta: float) -> tup
 @inner
 def _response(form: Form, target: float, anchor: float, r: float, sigma: float) -> tuple[float, float]:
     """Beta over its cost, and the derivative of that in r."""
+    form, r = (form[0] * (1 - INSIDE), form[1], form[2]), r if form[1] else r + INSIDE * target
     low, high = _bounds(form, target)
     gain = 1 / (1 / sigma + form[2] / 2)
     reach = r + anchor * (1 / sigma)
@@ -216,7 +219,7 @@ def _sweep(
     kept, gap = 0, 0.0
     for at in range(len(order)):
         i = order[at]
-        target, cost, beta, norm = state[_TARGET, i], state[_COST, i], state[_BETA, i], norms[i] + rate + 1e-300
+        target, cost, beta, norm = state[_TARGET, i], state[_COST, i], state[_BETA, i], norms[i]
         if screen:
             r = state[_RESIDUAL, i]
         else:

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.matrices import product
 from widemargin._solvers.monitor import Monitor, Status
 from widemargin._solvers.structured.duals import Dual, Sweep
 from widemargin._solvers.structured.steps import Point
@@ -33,10 +34,6 @@ class Solution:
     gap: float  # (primal - dual) / primal
     passes: int
     status: Status
-
-
-def _inner_product(a: Floats, b: Floats) -> float:
-    return float(np.einsum("i,i", a, b))  # not the BLAS, whose idle threads would spin against ours
 
 
 def _take_average(point: Point) -> Floats:
@@ -88,12 +85,12 @@ def solve(dual: Dual, tol: float, monitor: Monitor, random: np.random.Generator)
             monitor.show(passes=passes)
         stalled = point.steps[0] == 0
         w = _take_average(point)
-        objective = _inner_product(w, w) / 2 + _inner_product(dual.bounds, dual.slacks(w))
+        objective = product(w, w) / 2 + product(dual.bounds, dual.slacks(w))
         if not np.isfinite(objective):
             raise ValueError("The objective overflows float64. Scale the features down, or lower C.")
         if objective < primal:
             best, primal = w, objective
-        lower_bound = float(point.loss[0]) - _inner_product(point.w, point.w) / 2
+        lower_bound = float(point.loss[0]) - product(point.w, point.w) / 2
         gap = max(1 - lower_bound / primal, 0.0) if primal > 0 else 0.0
         monitor.show(objective=f"{primal:.6g}", gap=f"{gap:.3g}")
         status = Status.CONVERGED if max(gap, _ROUNDING) <= tol else monitor.limit(passes)
