@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin._compute.arrays import Floats, Ints
-from widemargin._files.tables.table import Table
+from widemargin._files.tables.table import Table, series_as_row
 from widemargin._files.tables.target import CLASSIFICATION, REGRESSION
 from widemargin._insight.diagnosis.anatomy import Anatomy
 from widemargin._insight.kernel_values import kernel_matrix
@@ -300,11 +300,9 @@ def _one_row(row: Any, X: Any) -> Any:
         return row_of(X, int(row))
     if isinstance(row, str):
         return [row]
-    if hasattr(row, "iloc") and row.ndim == 1:
-        return row.to_frame().T.infer_objects()
-    return (
-        np.atleast_2d(row) if len(getattr(X, "shape", ())) == 2 and isinstance(row, list | tuple | np.ndarray) else row
-    )
+    if len(getattr(X, "shape", ())) == 2 and isinstance(row, list | tuple | np.ndarray):
+        return np.atleast_2d(row)
+    return series_as_row(row)
 
 
 def explain(model: Any, X: Any, row: Any, y: Any = None) -> Explanation:

@@ -39,7 +39,8 @@ class Parts:
     estimator: Any
     steps: tuple[Any, ...] = ()  # the transformers, in order
     results: dict[str, Any] | None = None  # a search's cv_results_
-    target: Any = None  # the transformer of a regression's target
+    target_step: Any = None  # the transformer of a regression's target
+    target_name: str | None = None
 
     @property
     def task(self) -> str:
@@ -81,9 +82,11 @@ class Parts:
     def _targets(self, y: Any, count: int) -> Floats | Ints:
         if self.task == ONE_CLASS:
             return np.zeros(count)
+        if y is None:
+            raise ValueError("y is None. Give the true answers for the rows of X: only a TableModel finds them in X.")
         if self.task == REGRESSION:
             y = check_targets(y, count)
-            return y if self.target is None else np.ravel(self.target.transform(y[:, None]))
+            return y if self.target_step is None else np.ravel(self.target_step.transform(y[:, None]))
         met, labels = check_labels(y, count)
         places = {name: at for at, name in enumerate(self.estimator.classes_.tolist())}
         if strangers := [name for name in met.tolist() if name not in places]:
@@ -93,7 +96,7 @@ class Parts:
         return np.array([places[name] for name in met.tolist()])[labels]
 
     def in_target_units(self, scores: Floats) -> Floats:
-        return scores if self.target is None else np.ravel(self.target.inverse_transform(scores[:, None]))
+        return scores if self.target_step is None else np.ravel(self.target_step.inverse_transform(scores[:, None]))
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,7 @@ def take_apart(model: Any) -> Parts:
     """Open pipelines, searches and target transformers, in any nesting, down to one of our estimators."""
     if isinstance(model, TableModel):
         check_is_fitted(model)
-        return TableParts(model.estimator_, results=model.cv_results_, model=model)
+        return TableParts(model.estimator_, results=model.cv_results_, target_name=model.target_, model=model)
     steps, results, target = [], None, None
     while not isinstance(model, KernelEstimator | LinearModel):
         if isinstance(model, Pipeline):

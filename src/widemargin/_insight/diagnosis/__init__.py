@@ -138,13 +138,13 @@ def _review(anatomy: Anatomy, trials: Trials) -> list[Review]:
     unbent, wrong = margins.copy(), anatomy.roles == 3
     unbent[trials.rows] = trials.reference.margins
     wrong[trials.rows] = trials.reference.predicted != anatomy.labels[trials.rows]
-    suspect = wrong & (unbent < _WRONG_SIDE)
-    close = ~suspect & (anatomy.roles > 0)
-    first = [
+    suspects = [
         Review(row, reason if anatomy.roles[row] == 3 else f"{reason} (wrong when held out)")
-        for row, reason in _first(unbent, suspect, "likely mislabelled")
+        for row, reason in _first(unbent, wrong & (unbent < _WRONG_SIDE), "likely mislabelled")
     ]
-    return first + _first(np.abs(margins), close, "close to the boundary")
+    close = anatomy.roles > 0
+    close[[row for row, _ in suspects]] = False
+    return suspects + _first(np.abs(margins), close, "close to the boundary")
 
 
 def examine(anatomy: Anatomy, X_new: Any = None) -> Diagnosis:

@@ -76,8 +76,8 @@ class Examiner:
 
     def _best(self, candidates: list[Changes]) -> tuple[Changes, Outcome] | None:
         """The best of these changes, if it clearly beats the model. An earlier one wins a near tie."""
-        tried = [(changes, outcome) for changes in candidates if changes and (outcome := self.trials.rival(**changes))]
-        tried = [pair for pair in tried if pair[1].beats(self.trials.reference, _TUNING_GAIN)]
+        trials = ((changes, self.trials.rival(changes, _TUNING_GAIN)) for changes in candidates if changes)
+        tried = [(changes, outcome) for changes, outcome in trials if outcome]
         top = max((outcome.score for _, outcome in tried), default=0.0)
         return next((pair for pair in tried if pair[1].score >= top - _SAME_SCORE), None)
 
@@ -102,6 +102,7 @@ class Examiner:
         """A sound first guess, for settings that are too far out for a step or two to help."""
         anatomy, rows = self.anatomy, self.trials.rows
         usual = dict(self._target_scale) if anatomy.task == REGRESSION else {"C": 1.0}
+        usual["alpha"] = _round(1 / (usual["C"] * anatomy.count))  # the same price, as Pegasos states it
         if self.curved and self.options["gamma"] != "scale":
             usual["gamma"] = _round(scale_gamma(anatomy.features[rows], anatomy.weights[rows], Team(1)))
         return {name: value for name, value in usual.items() if self.options.get(name, value) != value}
@@ -130,8 +131,7 @@ class Examiner:
         if (ratio := spreads[widest] / spreads[narrowest]) < _SPREAD_RATIO:
             return None
         changes = {"gamma": "scale"} if self.curved and self.options["gamma"] != "scale" else {}
-        rival = self.trials.rival(scaled=True, **changes)
-        if rival is None or not rival.beats(self.trials.reference, _SCALING_GAIN):
+        if not (rival := self.trials.rival(changes, _SCALING_GAIN, scaled=True)):
             return None
         evidence = (
             f"'{clipped(self.names[widest])}' varies {figure(ratio)} times as much as "
@@ -168,8 +168,8 @@ class Examiner:
             curve = SVC(C=10.0, class_weight=self.options.get("class_weight"))
             if self.anatomy.task == REGRESSION:
                 curve = SVR(**self._target_scale)
-            outcome = self.trials.of(curve)
-            if outcome and outcome.beats(best[1] if best else self.trials.reference, _TUNING_GAIN):
+            outcome = self.trials.of(curve, _TUNING_GAIN)
+            if outcome and (not best or outcome.beats(best[1], _TUNING_GAIN)):
                 best, params = ({}, outcome), {}
                 advice = f"The pattern needs another shape. Use the RBF kernel, as in {curve!r}"
         # A rival must beat even the training score, or the fault is not a lack of fit.
@@ -194,7 +194,7 @@ class Examiner:
         )
         title = "The model nearly always predicts one class."
         changes: Changes = {"class_weight": "balanced"}
-        rival = self.trials.rival(**changes) if others.mean() < 0.45 and not self.options["class_weight"] else None
+        rival = self.trials.rival(changes) if others.mean() < 0.45 and not self.options["class_weight"] else None
         labels = anatomy.labels[self.trials.rows]
         if rival and (rare := labels != top).any() and (found := (rival.predicted == labels)[rare].mean()) > 0.3:
             cure = f"Give the classes equal weight, with {_settings(changes)}. In a trial on held-out rows, "
@@ -228,7 +228,7 @@ class Examiner:
         title = "Most rows are support vectors, which makes the model large and slow."
         evidence = f"{count:,} of {rows:,} rows are support vectors, and {capped:.0%} of those have alpha at its bound"
         for changes, cause in causes:
-            rival = self.trials.rival(**changes) if changes else None
+            rival = self.trials.rival(changes) if changes else None
             if rival and rival.support < 0.7 * own.support and rival.score > own.score - 2 * _SAME_SCORE:
                 cure = f"Use {_settings(changes)}. In a trial, the share fell from {own.support:.0%} to "
                 cure += f"{rival.support:.0%}, and {self.measure} went from {own.score:.3f} to {rival.score:.3f}."

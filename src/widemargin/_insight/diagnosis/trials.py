@@ -24,6 +24,11 @@ _WORK = 1e9  # rows squared, times the entries in a row
 _KERNEL_STEPS, _LINEAR_STEPS = 200_000, 100
 
 
+def _mean_and_error(differences: Floats) -> tuple[float, float]:
+    """The standard error allows for one more disagreement than was seen."""
+    return float(differences.mean()), math.sqrt((differences.var() + 1 / len(differences)) / len(differences))
+
+
 @dataclass(frozen=True)
 class Outcome:
     """Predictions for the trials' rows. A score is accuracy or R-squared: one less the mean loss."""
@@ -38,9 +43,8 @@ class Outcome:
         return 1 - float(self.losses.mean())
 
     def lead_over(self, other: "Outcome") -> tuple[float, float]:
-        """How much higher this one scores, and the standard error of that, which allows for one more disagreement."""
-        differences = other.losses - self.losses
-        return float(differences.mean()), math.sqrt((differences.var() + 1 / len(differences)) / len(differences))
+        """How much higher this one scores, and the standard error of that."""
+        return _mean_and_error(other.losses - self.losses)
 
     def beats(self, other: "Outcome", by: float) -> bool:
         lead, error = self.lead_over(other)
@@ -97,15 +101,16 @@ class Trials:
             )
         return self.seen
 
-    def rival(self, scaled: bool = False, **changes: Any) -> Outcome | None:
-        """The held-out outcome with these settings changed. None if they cannot be fitted."""
-        estimator = self._estimator(changes)
-        if (key := repr((scaled, estimator.get_params()))) not in self._outcomes:
-            self._outcomes[key] = self.of(estimator, scaled)
-        return self._outcomes[key]
+    def rival(self, changes: dict[str, Any], gain: float | None = None, scaled: bool = False) -> Outcome | None:
+        """``of`` the model with these settings changed."""
+        return self.of(self._estimator(changes), gain, scaled)
 
-    def of(self, estimator: Any, scaled: bool = False) -> Outcome | None:
-        return self._run(estimator, self.rows, self.folds, scaled)
+    def of(self, estimator: Any, gain: float | None = None, scaled: bool = False) -> Outcome | None:
+        """The held-out outcome. None if it cannot be fitted, or does not beat ``reference`` by a ``gain`` given."""
+        key = repr((type(estimator), estimator.get_params(), scaled))
+        outcome = self._outcomes.get(key) or self._run(estimator, self.rows, self.folds, scaled, gain=gain)
+        self._outcomes[key] = outcome
+        return outcome if outcome and (gain is None or outcome.beats(self.reference, gain)) else None
 
     def _estimator(self, changes: dict[str, Any]) -> Any:
         options = self.anatomy.options
@@ -116,9 +121,15 @@ class Trials:
         return clone(self.anatomy.estimator).set_params(**{k: v for k, v in (quick | changes).items() if k in options})
 
     def _run(
-        self, estimator: Any, pool: Ints, folds: Ints, scaled: bool = False, margins: bool = False
+        self,
+        estimator: Any,
+        pool: Ints,
+        folds: Ints,
+        scaled: bool = False,
+        margins: bool = False,
+        gain: float | None = None,
     ) -> Outcome | None:
-        """Predict each fold of the trials' rows from the rest of ``pool``."""
+        """Predict each fold of the trials' rows from the rest of ``pool``. Give up once ``gain`` is out of reach."""
         anatomy = self.anatomy
         y = anatomy.estimator.classes_[anatomy.labels] if self.classes else anatomy.targets
         predicted, least, shares = self.seen.predicted.copy(), self.seen.margins.copy(), []
@@ -141,4 +152,9 @@ class Trials:
             if margins and self.classes and len(estimator.classes_) == len(self.classes):
                 least[held] = Machines(estimator).own_scores(new, anatomy.labels[test]).min(axis=1)
             shares.append(len(getattr(estimator, "support_", ())) / len(train))
+            if gain is not None and fold:
+                differences = self.reference.losses - self._outcome(predicted, least).losses
+                lead, error = _mean_and_error(differences[(folds >= 0) & (folds <= fold)])
+                if lead + 3 * error < gain:
+                    return None
         return self._outcome(predicted, least, float(np.mean(shares))) if shares else None

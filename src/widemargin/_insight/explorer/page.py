@@ -53,7 +53,7 @@ class Explorer:
         self.document, self.scenes = document, scenes
         self.held: int | None = None
         self.waiting, self.drawn_at = False, 0.0
-        self.marks = _source("points", "x", "y", "place", "alpha", "score", "colour", "ring", "size")
+        self.marks = _source("points", "x", "y", "place", "alpha", "score", "colour", "ring", "size", "width")
         self.lifted = _source("lifted", "x", "y", "foot", "colour", "ring", "size", "opacity")
         self.field = _source("field", "image", "corner", "side")
         self.boundary, self.margins, self.sheet, self.plane = (
@@ -98,7 +98,7 @@ class Explorer:
         plot.image("image", "corner", "corner", "side", "side", source=self.field, color_mapper=mapper)
         plot.line("x", "y", source=self.margins, color=MUTED, line_dash="dashed", line_width=1.5)
         plot.line("x", "y", source=self.boundary, color=INK, line_width=2)
-        marks = plot.scatter("x", "y", "size", source=self.marks, color="colour", line_color="ring", line_width=2)
+        marks = plot.scatter("x", "y", "size", source=self.marks, color="colour", line_color="ring", line_width="width")
         plot.add_tools(self._hover(marks))
         self.status = Label(name="status", x=8, y=6, x_units="screen", y_units="screen", text_color=INK)
         self.status.update(text_font_size="13px", background_fill_color="white", background_fill_alpha=0.8, padding=3)
@@ -191,11 +191,11 @@ class Explorer:
         count, alpha = len(self.points), frame.alpha
         labels = np.zeros(count, np.int64) if self.labels is None else self.labels
         standing = (alpha > 0).astype(np.int64) + (alpha >= C * (1 - 1e-9))
-        sizes = np.array([9.0, 13.0, 11.0])[standing] * (1 if count < 200 else 0.7)
+        sizes, widths = np.array([[8.0, 13.0, 11.0], [0.5, 2.0, 2.0]])[:, standing] * (1 if count < 200 else 0.7)
         style = {"colour": [colour_of(label) for label in labels.tolist()], "ring": [_RINGS[each] for each in standing]}
         x, y = np.ascontiguousarray(self.points.T)
         facts = {"place": np.arange(1.0, count + 1), "alpha": np.ascontiguousarray(alpha), "score": frame.scores}
-        self.marks.data = {"x": x.copy(), "y": y.copy(), "size": sizes, **facts, **style}
+        self.marks.data = {"x": x.copy(), "y": y.copy(), "size": sizes.copy(), "width": widths.copy(), **facts, **style}
         self.field.data = {"image": [frame.field.astype(np.float32)], "corner": [-self.reach], "side": [2 * self.reach]}
         self.boundary.data, self.margins.data = frame.boundary, frame.margins
         self.bars.x_range.end = count + 1

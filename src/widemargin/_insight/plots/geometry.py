@@ -15,25 +15,20 @@ from widemargin._insight.machines import Machines
 from widemargin._insight.palette import ALARM, INK, MUTED, colour_of
 from widemargin._insight.plots.plane import own_axes, principal_plane
 from widemargin._insight.plots.style import MOST_IN_LEGEND, add_legend, label_axes
+from widemargin._insight.wording import clipped
 
 MOST_POINTS, MOST_CLASSES = 1500, 50
-_MARKS = [("o", "white", 0.3, 1.0), ("o", INK, 1.4, 2.0), ("s", MUTED, 0.7, 1.1), ("X", ALARM, 0.7, 2.0)]
+_MARKS = [("o", "white", 0.3, 1.0), ("o", INK, 1.4, 2.0), ("s", MUTED, 0.7, 1.1), ("X", ALARM, 1.0, 2.6)]
 
 
 def _scatter(ax: Axes, anatomy: Anatomy, rows: Ints, points: Floats) -> list[tuple[Any, str]]:
     """The rows, coloured by class and marked by role, and the roles' entries for a legend."""
-    entries, area = [], float(np.clip(5000 / len(rows), 9, 40))
+    entries, area = [], float(np.clip(8000 / len(rows), 11, 40))
     colours = np.array([colour_of(label) for label in anatomy.labels[rows]])
     for role, (name, (marker, edge, width, size)) in enumerate(zip(ROLES[anatomy.task], _MARKS, strict=False)):
         if (chosen := anatomy.roles[rows] == role).any():
-            outline: dict[str, Any] = {
-                "edgecolors": edge,
-                "linewidths": width * math.sqrt(area / 40),
-                "zorder": 3 + (role == 1),
-            }
-            ax.scatter(
-                points[chosen, 0], points[chosen, 1], area * size, colours[chosen], marker=marker, label=name, **outline
-            )
+            style: dict[str, Any] = {"marker": marker, "edgecolors": edge, "linewidths": width * math.sqrt(area / 40)}
+            ax.scatter(*points[chosen].T, area * size, colours[chosen], label=name, zorder=3 + size / 2, **style)
             key = Line2D([], [], ls="", marker=marker, mfc="#cbd2d9", mec=edge, mew=width, ms=5.5 * math.sqrt(size))
             entries.append((key, name))
     return entries
@@ -97,5 +92,5 @@ def tube(anatomy: Anatomy, ax: Axes) -> Axes:
     (line,) = ax.plot(across, units(fitted), color=INK, linewidth=1.4, zorder=5)
     roles = _scatter(ax, anatomy, rows, np.column_stack([places, units(anatomy.targets[rows])]))
     add_legend(ax, [(line, "prediction"), (band, "tube"), *roles])
-    label_axes(ax, name, "target")
+    label_axes(ax, name, clipped(anatomy.parts.target_name or "target"))
     return ax

@@ -1,12 +1,13 @@
 """What a search found: the map of C and gamma, and the path along C."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import StrMethodFormatter
 
 from widemargin._insight.palette import ALARM, INK, colour_of
 from widemargin._insight.parts import Parts
@@ -46,6 +47,12 @@ def _name(value: float | str) -> str:
     return value if isinstance(value, str) else figure(value, 2)
 
 
+def _mark(axis: Axis, places: Sequence[float], values: Sequence[float | str]) -> None:
+    """Ticks at the values that were tried, thinned to a dozen."""
+    step = -(-len(values) // 12)
+    axis.set_ticks(list(places[::step]), [_name(value) for value in values[::step]], fontsize="small")
+
+
 def heatmap(points: list[Point], ax: Axes) -> Axes:
     Cs = sorted({point.C for point in points})
     lines = sorted({point.line for point in points}, key=lambda line: (not isinstance(line, str), line))
@@ -63,10 +70,8 @@ def heatmap(points: list[Point], ax: Axes) -> Axes:
         ax.text(*place, figure(point.score), color=ink, fontsize=6.5, ha="center", va="center")
     corner = Cs.index(points[0].C) - 0.5, lines.index(points[0].line) - 0.5
     chosen = ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=ALARM, linewidth=2, clip_on=False, zorder=5))
-    values: Any
-    for axis, values in [(ax.xaxis, Cs), (ax.yaxis, lines)]:
-        step = -(-len(values) // 12)
-        axis.set_ticks(range(0, len(values), step), [_name(value) for value in values[::step]], fontsize="small")
+    _mark(ax.xaxis, range(len(Cs)), Cs)
+    _mark(ax.yaxis, range(len(lines)), lines)
     add_legend(ax, [(chosen, "chosen")])
     label_axes(ax, "C", "gamma")
     return ax
@@ -78,8 +83,8 @@ def c_curve(points: list[Point], ax: Axes) -> Axes:
     entries: list[tuple[Any, str]] = [(ax.semilogx(Cs, scores, "o-", color=colour_of(0))[0], "score")]
     at = ", with the linear kernel" if best.line == "linear" else f", at gamma = {_name(best.line)}" * bool(best.line)
     label_axes(ax, f"C{at}", "cross-validated score")
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    _mark(ax.xaxis, Cs, Cs)
+    ax.minorticks_off()
     if np.isfinite(supports).any():
         twin = ax.twinx()
         entries.append((twin.plot(Cs, supports, "s--", color=colour_of(1))[0], "support vectors"))

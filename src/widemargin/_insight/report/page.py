@@ -70,7 +70,7 @@ class Page:
         environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters |= {"figure": lambda value, digits=3: "" if math.isnan(value) else figure(value, digits)}
         environment.filters |= {"clipped": clipped, "count": "{:,}".format}
-        target = self.table_model and self.table_model.target_
+        target = self.parts.target_name
         usual = {CLASSIFICATION: "A classifier", REGRESSION: "A regression model", ONE_CLASS: "An outlier detector"}
         title = title or (f"Predicting {target}" if target else usual[self.anatomy.task])
         facts = {"title": title, "version": __version__, "task": self.anatomy.task, "found": self.found}
