@@ -84,6 +84,7 @@ def test_regression_and_one_class(command, model):
     command("train", "orders.csv", "-t", "price", *PIN)
     outcome = command("predict", "orders.wm", "orders.csv")
     np.testing.assert_allclose(frame_of(outcome)["prediction"], wm.load("orders.wm").predict(orders()))
+    assert not hasattr(wm.load("orders.wm"), "predict_proba")
     in_deviations = (frame_of(outcome)["prediction"] - orders()["price"].mean()) / orders()["price"].std(ddof=0)
     np.testing.assert_allclose(frame_of(outcome)["score"], in_deviations)
     assert f"r2 {wm.load('orders.wm').score(orders()):#.4g}" in outcome.err

@@ -122,6 +122,13 @@ def test_pandas_gives_the_same_model(model):
     assert_same_model(frame.assign(placed=pd.to_datetime(frame["placed"], utc=True)), model)
 
 
+def test_rows_as_dicts_give_the_same_model(model):
+    assert_same_model(rows := orders().to_dicts(), model)
+    np.testing.assert_allclose(model.transform(rows[5]), model.transform(orders()[5]))
+    with pytest.raises(TypeError, match="one row"):
+        model.predict(orders().to_dict(as_series=False))
+
+
 def replaced(line, column, text):
     rows = [list(row) for row in ROWS]
     rows[line - 1][ROWS[0].index(column)] = text

@@ -178,17 +178,17 @@ def format_rows(leads: Floats, features: Matrix | None = None) -> Iterator[bytes
     """Lines of svmlight, in pieces. Each number has the fewest digits that read back exactly."""
     import polars as pl
 
-    def written(values: Floats) -> pl.Series:
-        return pl.Series(values, dtype=pl.Float64).cast(pl.String).str.strip_suffix(".0")
-
     features = sp.csr_array((len(leads), 1)) if features is None else features
-    step = max(1, (1 << 18) * len(leads) // (features.nnz + leads.size + 1))
+    indices, leading = used_features(features), leads.shape[1]
+    X = select_features(features, indices)
+    # What goes before each number: " INDEX:" for an entry, a space for a lead, and a line's end for the first lead.
+    prefixes = pl.concat([" " + pl.Series(indices).cast(pl.String) + ":", pl.Series([" ", "\n"])])
+    opening = len(indices) + (np.arange(leading) == 0)
+    step = max(1, (1 << 16) * len(leads) // (X.nnz + leads.size + 1))
     for start in range(0, len(leads), step):
-        X, opening = features[start : start + step], leads[start : start + step]
-        (count, leading), entries = opening.shape, np.diff(X.indptr)
-        pairs = pl.Series(X.indices).cast(pl.String) + ":" + written(X.data)
-        rows = np.concatenate([np.arange(count).repeat(leading), np.arange(count).repeat(entries)])
-        tokens = pl.concat([written(opening.ravel()), pairs]).gather(rows.argsort(kind="stable"))
-        last = np.zeros(len(tokens), np.int8)
-        last[(entries + leading).cumsum() - 1] = 1
-        yield (tokens + pl.Series([" ", "\n"]).gather(last)).str.join("").item().encode()
+        ends = X.indptr[start : start + step + 1]
+        entries, places = slice(ends[0], ends[-1]), (ends[:-1] - ends[0]).repeat(leading)
+        numbers = np.insert(X.data[entries].astype(np.float64), places, leads[start : start + step].ravel())
+        kinds = np.insert(X.indices[entries], places, np.tile(opening, len(ends) - 1))
+        tokens = prefixes.gather(kinds) + pl.Series(numbers).cast(pl.String).str.strip_suffix(".0")
+        yield tokens.str.join("").item()[1:].encode() + b"\n"

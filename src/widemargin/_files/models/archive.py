@@ -10,12 +10,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin import __version__
+from widemargin._compute.arrays import Array
 from widemargin._files.models.checks import check_model
 from widemargin._files.models.encoding import Decoder, Encoder, Missing, is_estimator
 from widemargin._files.streams import FilePath, replacing
 
 FORMAT = 1
 _MANIFEST = "model.json"
+_PIECE = 1 << 16
 # What the standard library and NumPy raise on meeting bytes or JSON of the wrong shape.
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError, EOFError, OSError)
 
@@ -87,19 +89,20 @@ def load(
 def _read(file: BinaryIO, supplied: dict[str, Any]) -> Any:
     archive, room = zipfile.ZipFile(file), os.fstat(file.fileno()).st_size
 
-    def member(name: str) -> bytearray:
+    def member(name: str) -> Array:
         """The members that are read take no more memory, together, than the file has bytes."""
         nonlocal room
         info = archive.getinfo(name)
         if info.compress_type != zipfile.ZIP_STORED or (room := room - info.file_size) < 0:
             raise ValueError(f"{name} is compressed, or is larger than the file")
-        data = bytearray()
-        with archive.open(info) as stream:
-            while piece := stream.read(1 << 20):
-                data += piece
+        data = np.empty(info.file_size, np.uint8)
+        with archive.open(info) as stream:  # in pieces, which spares a second copy of a large array
+            count = sum(stream.readinto(data[at : at + _PIECE].data) for at in range(0, len(data), _PIECE))
+        if count < len(data):
+            raise ValueError(f"{name} is cut short")
         return data
 
-    manifest = json.loads(member(_MANIFEST))
+    manifest = json.loads(member(_MANIFEST).tobytes())
     if type(number := manifest["format"]) is not int or number < 1:
         raise ValueError("it has no format number")
     if number > FORMAT:

@@ -127,7 +127,7 @@ class Encoder:
 class Decoder:
     """Raises one of several built-in errors for a tree that ``Encoder`` did not make."""
 
-    def __init__(self, read: Callable[[int], bytearray], supplied: Mapping[str, Any], check: Callable[[Any], None]):
+    def __init__(self, read: Callable[[int], Array], supplied: Mapping[str, Any], check: Callable[[Any], None]):
         self._read, self._supplied, self._check = read, supplied, check
 
     def decode(self, node: Any) -> Any:

@@ -68,7 +68,7 @@ def case_matters(column: pl.Series) -> bool:
 def numbers(table: Table, name: str) -> Parsed:
     """A column as numbers. Infinity is bad, and so is any unit but the commonest."""
     column = table.cells(name)
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+    if column.dtype.is_numeric() or isinstance(column.dtype, pl.Boolean | pl.Null):
         parsed = Parsed(column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool))
     else:
         parsed = _written_numbers(table, name, column if column.dtype == pl.String else plain(column))

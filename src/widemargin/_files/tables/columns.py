@@ -40,7 +40,8 @@ def centre_and_scale(values: Floats, scaler: str) -> tuple[float, float]:
         first, median, third = np.percentile(values, [25, 50, 75])
         if third > first:
             return float(median), float(third - first)
-    return float(values.mean()), float(values.std())
+    mean = float(values.sum()) / len(values)  # mean() and std() cost several times as much on a short column
+    return mean, math.sqrt(np.square(values - mean).sum() / len(values))
 
 
 @dataclass(frozen=True, eq=False)

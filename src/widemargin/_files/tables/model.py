@@ -2,11 +2,12 @@
 
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
 
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
 from widemargin._estimators.parameters import NONE, POSITIVE, Rule, check_parameters, integer, one_of
@@ -36,11 +37,15 @@ _RULES = {
 }
 
 
+def _estimator_has(method: str) -> Callable[["TableModel"], bool]:
+    return lambda model: "estimator_" not in vars(model) or hasattr(model.estimator_, method)
+
+
 class TableModel(BaseEstimator):
     """A tuned and calibrated SVM for one column of a table, from the others as they are.
 
     This is what ``widemargin train`` makes. Wherever it takes a table, it takes a pandas or Polars data frame, a
-    file's path, or the result of ``read_table``. Columns are matched by name.
+    file's path, the result of ``read_table``, or rows as dicts. Columns are matched by name.
 
     Parameters
     ----------
@@ -101,7 +106,7 @@ class TableModel(BaseEstimator):
     >>> fruit = pl.DataFrame({"grams": [5, 7, 150, 170] * 5, "skin": ["red"] * 10 + ["green"] * 10})
     >>> fruit = fruit.with_columns(name=pl.Series(["grape", "grape", "apple", "apple"] * 5))
     >>> model = TableModel("name").fit(fruit)
-    >>> model.predict(pl.DataFrame({"Skin": ["Red"], "Grams": [160]})).tolist()
+    >>> model.predict({"Skin": "Red", "Grams": 160}).tolist()
     ['apple']
     >>> model.evaluation_["scores"]["accuracy"]
     1.0
@@ -305,11 +310,13 @@ class TableModel(BaseEstimator):
         """The quantities that a regression's ``estimator_`` means by these scores."""
         return scores * self.target_scale_ + self.target_mean_
 
+    @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, table: Any) -> Floats:
         """Each row's probability of each of ``classes_``."""
         X = self.transform(table)
         return self.estimator_.predict_proba(X)
 
+    @available_if(_estimator_has("decision_function"))
     def decision_function(self, table: Any) -> Floats:
         """The scores of a classifier or a one-class model."""
         X = self.transform(table)

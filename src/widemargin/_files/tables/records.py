@@ -42,8 +42,9 @@ def check_decoded(lines: Iterable[tuple[int, str]], source: str, unit: str) -> N
     for number, line in lines:
         if re.search(r"[\ud800-\udfff]|\0.\0.\0", line):
             raise ValueError(
-                f"{source}, {unit} {number}: this is not text in the expected encoding. Save the file as UTF-8, or "
-                "give its encoding, such as --encoding cp1252 (Western Europe), gb18030 (Chinese) or utf-16."
+                f"{source}, {unit} {number}: this is not text in the expected encoding. Unpack it if it is compressed, "
+                "save it as UTF-8, or give its encoding, such as --encoding cp1252 (Western Europe), "
+                "gb18030 (Chinese) or utf-16."
             )
 
 

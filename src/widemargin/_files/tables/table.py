@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, SupportsIndex
@@ -106,7 +106,7 @@ class Table:
 
 
 def holds_values(column: pl.Series) -> bool:
-    return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
+    return not (column.dtype.is_nested() or isinstance(column.dtype, pl.Binary | pl.Object))
 
 
 def check_distinct(names: Sequence[str], place: str) -> None:
@@ -114,8 +114,17 @@ def check_distinct(names: Sequence[str], place: str) -> None:
         raise ValueError(f"{place}: more than one column is called {listed(repeated)}. Give each a name of its own.")
 
 
+def series_as_row(data: Any) -> Any:
+    """A pandas Series as a data frame of one row, and anything else as it is."""
+    return data.to_frame().T.infer_objects() if hasattr(data, "iloc") and data.ndim == 1 else data
+
+
 def from_frame(frame: Any) -> Table:
-    """A pandas or Polars data frame as a table. Its rows count from 0."""
+    """A pandas or Polars data frame, one row as a dict or Series, or a list of dicts. Its rows count from 0."""
+    frame = series_as_row(frame)
+    records = [frame] if isinstance(frame, Mapping) else frame
+    if isinstance(records, list) and all(isinstance(record, Mapping) for record in records):
+        frame = _from_records(records)
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
@@ -123,10 +132,19 @@ def from_frame(frame: Any) -> Table:
         frame = pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
     if not isinstance(frame, pl.DataFrame):
         raise TypeError(
-            f"Expected a pandas or Polars data frame, or a file's path. Got {type(frame).__name__}. "
+            f"Expected a pandas or Polars data frame, a file's path, or rows as dicts. Got {type(frame).__name__}. "
             "For an array, use SVCCV or SVRCV."
         )
     return Table(frame, np.arange(frame.height))
+
+
+def _from_records(records: list[Mapping[str, Any]]) -> pl.DataFrame:
+    """Each cell becomes text, as in a file, since a column's cells may be of several types."""
+    names = dict.fromkeys(name for record in records for name in record)
+    if any(isinstance(cell, list | tuple | np.ndarray) for record in records for cell in record.values()):
+        raise TypeError("A dict stands for one row, so its values must be single. For columns, make a data frame.")
+    texts = {str(name): ["" if (cell := row.get(name)) is None else str(cell) for row in records] for name in names}
+    return pl.DataFrame(texts)
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
