@@ -156,14 +156,14 @@ def sizes(options):
         X = random.standard_normal((count, 30))
         return X, X @ np.random.default_rng(1).standard_normal((30, labels)) + random.normal(-3, 1, (count, labels)) > 0
 
-    for count, tags in ((10, 5), (1000, 5), (20_000, 5), (1000, 200)):
+    for count, tags in ((10, 5), (1000, 5), (20_000, 5), (1000, 50)):
         table = Table(f"{count:,} sentences of 12 words, {tags} tags", *COLUMNS)
         data = sentences(count, tags), sentences(count, tags)
         if options.peers:
             crfsuite(table, "lbfgs", *data, max_iterations=100, c2=1)
         ours(table, Chain(), *data)
     table = Table("Label sets from 30 features", *COLUMNS)
-    for count, labels in ((100, 5), (10_000, 5), (100_000, 5), (10_000, 100)):
+    for count, labels in ((100, 5), (10_000, 5), (100_000, 5), (1000, 100)):
         data = label_sets(count, labels), label_sets(count, labels)
         ours(table, MultiLabel(), *data, name=f"{count:,} rows, {labels} labels")
 

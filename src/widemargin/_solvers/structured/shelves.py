@@ -10,7 +10,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
 from widemargin._solvers.structured.examples import EXTERNAL, NO_PART, Examples, Workspace, count_slots
-from widemargin._solvers.structured.inference import decode, row_score, write_parts
+from widemargin._solvers.structured.inference import decode, row_score, score_rows, write_parts
 from widemargin._solvers.structured.steps import Point, take_step
 
 # Columns of Shelves.places: where the example's outputs start in `records` and in `parts`, how many there
@@ -82,7 +82,10 @@ def _make_room(shelves: Shelves, example: int) -> bool:
 
 @inner
 def _rescore(examples: Examples, example: int, w: Floats, shelves: Shelves, count: int, scores: Floats) -> None:
-    """Bring ``scores`` up to date for just the parts in which the first ``count`` outputs differ."""
+    """Bring ``scores`` up to date for at least the parts in which the first ``count`` outputs differ."""
+    if examples.width > 1:  # a row's scores are computed together, sooner than those that differ could be found
+        score_rows(examples, example, w, scores)
+        return
     parts, slots = shelves.parts[shelves.places[example, PART] :], shelves.places[example, SLOTS]
     for at in range(count * slots):
         if parts[at] >= examples.direct:
@@ -92,12 +95,18 @@ def _rescore(examples: Examples, example: int, w: Floats, shelves: Shelves, coun
             if parts[output * slots + slot] != parts[slot]:
                 for part in (parts[output * slots + slot], parts[slot]):
                     if part >= examples.direct and np.isnan(scores[part - examples.direct]):
-                        row, column = divmod(part - examples.direct, examples.width)
-                        row += examples.first_row[example]
-                        scores[part - examples.direct] = row_score(examples, w, row, column)
+                        row = examples.first_row[example] + part - examples.direct
+                        scores[part - examples.direct] = row_score(examples, w, row, 0)
 
 
-@inner
+@inner(inline=True)
+def _part_score(direct: int, part: int, w: Floats, scores: Floats) -> float:
+    """Without a branch, since which parts an output has cannot be predicted."""
+    weight, score = w[np.uint64(max(min(part, direct), 0))], scores[np.uint64(max(part - direct, 0))]
+    return score if part >= direct else weight if part != NO_PART else 0.0
+
+
+@inner(reorder=True)
 def _evaluate(direct: int, example: int, w: Floats, shelves: Shelves, count: int, scores: Floats) -> None:
     """Set the value of the first ``count`` outputs."""
     shelf = shelves.places[example]
@@ -105,12 +114,8 @@ def _evaluate(direct: int, example: int, w: Floats, shelves: Shelves, count: int
     for output in range(1, count):
         value, own = records[output, LOSS], parts[output * slots :]
         for slot in range(slots):
-            part, true = own[slot], parts[slot]
-            if part != true:
-                if part != NO_PART:
-                    value += w[part] if part < direct else scores[part - direct]
-                if true != NO_PART:
-                    value -= w[true] if true < direct else scores[true - direct]
+            change = _part_score(direct, own[slot], w, scores) - _part_score(direct, parts[slot], w, scores)
+            value += change if own[slot] != parts[slot] else 0.0
         records[output, VALUE] = value
 
 
