@@ -29,7 +29,7 @@ def _pixels():
 
 
 def _check(X, kernel, layout, dtype):
-    operator, random = ComputedKernel(X, kernel, Team(2), closed=True), np.random.default_rng(1)
+    operator, random = ComputedKernel(X, kernel, Team(2), lattice=True), np.random.default_rng(1)
     assert type(operator.rows) is layout
     rows, columns = random.permutation(X.shape[0])[:157], random.integers(X.shape[0], size=2100)
     exact = gram(X[rows], X, kernel.name, kernel.gamma, kernel.coef0, kernel.degree)[:, columns]
@@ -68,7 +68,7 @@ class TestValuesAndTheirErrorBounds:
 def test_one_entry_off_the_lattice_is_not_rounded_to_it(stray):
     X = _pixels()
     X[298, 40] = stray  # in no sample
-    assert not isinstance(ComputedKernel(X, KERNELS[0], Team(2), closed=True).rows, ByteRows)
+    assert not isinstance(ComputedKernel(X, KERNELS[0], Team(2), lattice=True).rows, ByteRows)
 
 
 def test_the_longest_rows_of_bytes_do_not_overflow():
@@ -76,7 +76,7 @@ def test_the_longest_rows_of_bytes_do_not_overflow():
     X[::2], X[0, 0] = 0, 1 / 255
     for kernel in Kernel("rbf", 1e-4), Kernel("poly", 1e-4, 1.0, 2):
         K = np.empty((8, 16))
-        ComputedKernel(X, kernel, Team(1), closed=True).fill(K, 0, np.arange(8), np.arange(8), Team(1))
+        ComputedKernel(X, kernel, Team(1), lattice=True).fill(K, 0, np.arange(8), np.arange(8), Team(1))
         np.testing.assert_allclose(K[:, :8], gram(X[:8], X[:8], kernel.name, 1e-4, 1.0, 2), rtol=1e-11)
 
 

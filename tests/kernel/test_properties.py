@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.optimality import kkt_gap
-from tests.kernel.truth import blobs, data_for, scores
+from tests.kernel.truth import blobs, data_for, gram, scores
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
@@ -100,3 +100,19 @@ def test_a_class_without_weight_is_absent():
     assert model.predict([[10, 10], [30, 30]]).tolist() == [1, 3]
     assert model.predict_proba(X).shape == model.decision_function(X).shape == (80, 3)
     assert_array_equal(np.bincount(y[model.support_])[1:], model.n_support_)
+
+
+@pytest.mark.parametrize("levels", [1, 255])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_rows_on_and_off_a_lattice_score_alike(levels, form):
+    random = np.random.default_rng(0)
+    X = random.integers(levels + 1, size=(3200, 70)) / levels
+    y = X[:, :9].sum(axis=1) + random.standard_normal(3200) > 4.5
+    model = SVC(gamma=0.05).fit(form(X), y)
+    assert kkt_gap(model, X, y) < model.tol
+    queries = np.vstack([X[:50], X[50] + 1e-3])
+    exact = (
+        gram(queries, X[model.support_], gamma=0.05) @ sp.csr_array(model.dual_coef_).toarray()[0] + model.intercept_
+    )
+    assert_allclose(model.decision_function(form(queries)), exact, atol=1e-10)
+    assert_allclose(model.decision_function(form(queries[:50])), exact[:50], atol=1e-10)

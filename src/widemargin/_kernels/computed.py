@@ -37,17 +37,17 @@ def _bound_rounding(noise: Floats, rows: Ints, epsilon: float, out: Floats) -> N
 class ComputedKernel(Operator):
     """The kernel of X's rows, less the row ``origin`` if one is given.
 
-    ``closed`` promises that no other rows will be put in its layout.
+    ``lattice`` allows that layout, which may refuse other rows than these.
     """
 
     def __init__(
-        self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None, closed: bool = False
+        self, X: Matrix, kernel: Kernel, team: Team, origin: Matrix | None = None, lattice: bool = False
     ) -> None:
         self.X, self._team = X, team
         self.kernel, self.formula, self.definite = kernel, kernel.formula, kernel.definite
         radial = self.formula.link == EXP2
         with np.errstate(over="ignore", invalid="ignore"):
-            exact = lattice_of(X, radial, team) if closed and origin is None else None
+            exact = lattice_of(X, radial, team) if lattice and origin is None else None
             origin = origin_of(X) if radial and not exact else origin
             self.layout, self.rows = exact or lay_out(X, origin, team)
             squares = self.layout.squares(self.rows, team) * self.formula.scale**2

@@ -12,14 +12,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._compute.jit import inner, jit
-from widemargin._compute.simd import REGISTERS, STACK, Emitter, Vector, lanes
+from widemargin._compute.simd import REGISTERS, STACK, VECTOR_BYTES, Emitter, Vector, lanes
 from widemargin._kernels.formula import Formula
 
 # A register tile is STACK x PANEL_VECTORS sums; the remaining registers hold its operands.
 PANEL_VECTORS = 4 if REGISTERS == 32 else 2
-_BAND = 1024  # features taken at a time, so that their part of a panel stays in the cache
+PACK_ROWS = min(8, PANEL_VECTORS * VECTOR_BYTES // 8)  # packed together, so that a cache line is written at once
+_BAND = 800  # features taken at a time, so that their part of the lines stays in the cache
 
 
 class DenseRows(NamedTuple):
@@ -55,20 +56,34 @@ def _shifted(value: float, centre: float, scale: float) -> float:
     return (value - centre) * scale  # apart, so that the subtraction is never reordered
 
 
+@inner(inline=True)
+def interleave(lines: Array, depth: int, panels: Array, slot: int, width: int) -> None:
+    """Give ``PACK_ROWS`` lines the places from ``slot`` on, in panels of this width."""
+    first = np.uint64(slot // width * width * depth + slot % width)
+    for k in range(depth):
+        for r in range(PACK_ROWS):
+            panels[first + np.uint64(k * width + r)] = lines[np.uint64(r * depth + k)]
+
+
 @jit
 def pack(
-    rows: DenseRows, index: Ints, start: int, stop: int, formula: Formula, columns: DenseColumns, line: Floats
+    rows: DenseRows, index: Ints, start: int, stop: int, formula: Formula, columns: DenseColumns, lines: Floats
 ) -> None:
     """Fill the slots from ``start`` to ``stop``. Slots past the end of ``index`` repeat its last row."""
-    depth, width = len(rows.centre), PANEL_VECTORS * lanes(line)
-    for slot in range(start, stop):
-        if slot < len(index):
-            columns.offsets[slot] = _prepare(rows, index[slot], formula, line, 0)
-        else:
-            columns.offsets[slot] = columns.offsets[slot - 1]
-        panel = columns.panels[slot // width * width * depth + slot % width :]
-        for k in range(depth):
-            panel[k * width] = line[k]
+    depth = len(rows.centre)
+    for slot in range(start, stop, PACK_ROWS):
+        for r in range(PACK_ROWS):
+            columns.offsets[slot + r] = _prepare(rows, index[min(slot + r, len(index) - 1)], formula, lines, r * depth)
+        interleave(lines, depth, columns.panels, slot, PANEL_VECTORS * lanes(lines))
+
+
+@jit(reorder=True)
+def squared_distances(X: Floats, centre: Floats, out: Floats) -> None:
+    for row in range(len(X)):
+        total = 0.0
+        for k in range(len(centre)):
+            total += _shifted(X[row, k], centre[k], 1.0) ** 2
+        out[row] = total
 
 
 class RegisterTile:
@@ -145,8 +160,8 @@ def products(differences: bool) -> Any:
             for r in range(-(-len(index) // STACK) * STACK):
                 offset = _prepare(rows, index[min(r, len(index) - 1)], formula, work.lines, r * depth)
                 work.offsets[r] = formula.curl if differences else offset
-        for c in range(0, count, width):
-            for low in range(0, depth, band):
+        for low in range(0, depth, band):
+            for c in range(0, count, width):
                 panel, features = columns.panels[(first + c) * depth + low * width :], min(band, depth - low)
                 for r in range(0, len(index), STACK):
                     tile, lines = work.tile[r][c:], work.lines[r * depth + low :]

@@ -17,7 +17,7 @@ from widemargin._compute.arrays import Floats, Ints, Matrix, frozen
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import FEATURES, STACK, VECTOR_BYTES, Emitter, Vector
 from widemargin._compute.threads import Team
-from widemargin._kernels.dense import PANEL_VECTORS, DenseColumns, RegisterTile
+from widemargin._kernels.dense import PACK_ROWS, PANEL_VECTORS, DenseColumns, RegisterTile, interleave
 
 PANEL_WIDTH = PANEL_VECTORS * VECTOR_BYTES // 4
 MOST_FEATURES = 16_000  # twice a product of bytes must fit 31 bits
@@ -109,25 +109,23 @@ def encode(X: Matrix, step: float, bits: bool, radial: bool, team: Team) -> BitR
         return _encode(*entries, first, last, step, line, words.view(np.uint8), facts)
 
     # The first rows show most data to be off the lattice, before any thread is started.
-    if not (some(0, min(count, 16)) and all(team.split(some, count, 20 + len(entries[0]) / count / 2))):
+    if not (some(0, count // 256) and all(team.split(some, count, 20 + len(entries[0]) / count / 2))):
         return None
     return (BitRows if bits else ByteRows)(words, facts[0], facts[1], step, radial)
 
 
-def pack(rows: BitRows | ByteRows, index: Ints, columns: DenseColumns) -> None:
-    """The instruction takes one side's bytes as signed, so those are stored less 128."""
-    _pack(rows.words, rows.squares, rows.radial, -0x7F7F7F80 * isinstance(rows, ByteRows), index, columns)
-
-
 @jit
-def _pack(words: Ints, squares: Ints, radial: bool, flip: int, index: Ints, columns: DenseColumns) -> None:
-    depth = words.shape[1]
-    for slot in range(len(columns.offsets)):
-        row = index[min(slot, len(index) - 1)]
-        columns.offsets[slot] = -squares[row] if radial else 0
-        line, panel = words[row], columns.panels[slot // PANEL_WIDTH * PANEL_WIDTH * depth + slot % PANEL_WIDTH :]
-        for k in range(depth):
-            panel[k * PANEL_WIDTH] = line[k] ^ flip
+def pack(rows: ByteRows, signed: bool, index: Ints, columns: DenseColumns, lines: Ints) -> None:
+    """The instruction takes one side's bytes as ``signed``, so those are stored less 128."""
+    depth, flip = rows.words.shape[1], np.int32(-0x7F7F7F80 * signed)
+    for slot in range(0, len(columns.offsets), PACK_ROWS):
+        for r in range(PACK_ROWS):
+            row = index[min(slot + r, len(index) - 1)]
+            columns.offsets[slot + r] = -rows.squares[row] if rows.radial else 0
+            source, line = rows.words[row], lines[r * depth :]
+            for k in range(depth):
+                line[k] = source[k] ^ flip
+        interleave(lines, depth, columns.panels, slot, PANEL_WIDTH)
 
 
 def _multiplier(bits: bool) -> Any:

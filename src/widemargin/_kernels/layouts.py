@@ -99,19 +99,21 @@ class DenseLayout(Layout):
         columns = dense.DenseColumns(memory[count:], memory[:count])
 
         def some(start: int, stop: int) -> None:
-            dense.pack(rows, index, start, stop, formula, columns, _work.take(self.depth, memory.dtype))
+            dense.pack(
+                rows, index, start, stop, formula, columns, _work.take(dense.PACK_ROWS * self.depth, memory.dtype)
+            )
 
         team.split(some, count, self.depth, self.panel_width(memory.dtype))
         return columns
 
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:
         # Narrow rows want the tile in the first-level cache; wide ones want each panel used many times.
-        height = 24 if self.depth < 64 else min(96, max(6, 500_000 // self.depth // 6 * 6))
+        height = 24 if self.depth < 64 else min(96, max(6, 1_100_000 // self.depth // 6 * 6))
         return _tile_work(height, _STRIP_BYTES // dtype.itemsize, self.depth, dtype)
 
 
 class LatticeLayout(Layout):
-    """For the rows that it was made from, and no others."""
+    """Rows of bits or bytes: see ``lattice``."""
 
     def __init__(self, step: float, bits: bool, radial: bool, width: int) -> None:
         self._step, self._bits, self._radial = step, bits, radial
@@ -134,7 +136,7 @@ class LatticeLayout(Layout):
     def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
         count, words = len(memory) // (self.depth + 1), memory.view(np.int32)
         columns = dense.DenseColumns(words[count:], words[:count])
-        lattice.pack(rows, index, columns)
+        lattice.pack(rows, not self._bits, index, columns, _slots.take(dense.PACK_ROWS * self.depth, words.dtype))
         return columns
 
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:
@@ -252,10 +254,11 @@ def origin_of(X: Matrix) -> Matrix:
 
     Those are the features that can have a large offset, as timestamps do, and shifting them costs no sparsity.
     """
-    sample = X[:: X.shape[0] // 512 + 1]
+    sample = X[:: X.shape[0] // (512 if X.shape[1] < 2000 or sp.issparse(X) else 32) + 1]
     count = max(1, sample.shape[0])
     if isinstance(X, np.ndarray):
-        return (sample.sum(axis=0, dtype=np.float64) / count * ((sample != 0).sum(axis=0) > 0.7 * count))[None]
+        uses = (sample != 0).view(np.uint8).sum(axis=0, dtype=np.uint16)
+        return (sample.sum(axis=0, dtype=np.float64) / count * (uses > 0.7 * count))[None]
     features, places, uses = np.unique(sample.indices, return_inverse=True, return_counts=True)
     means, full = np.bincount(places, sample.data, len(uses)) / count, uses > 0.7 * count
     return sp.csr_array((means[full], features[full], [0, full.sum()]), shape=(1, X.shape[1]))
@@ -277,13 +280,6 @@ def lay_out(X: Matrix, origin: Matrix | None, team: Team) -> tuple[Layout, Any]:
 
 def squared_distances(X: Floats, centre: Any, team: Team) -> Floats:
     """|x - centre|^2 for each dense row, in float64, without a copy of X."""
-    out = np.empty(len(X))
-    step = max(1, (1 << 15) // X.shape[1])
-
-    def some(start: int, stop: int) -> None:
-        for first in range(start, stop, step):
-            shifted = np.subtract(X[first : min(stop, first + step)], centre, dtype=np.float64)
-            np.einsum("ij,ij->i", shifted, shifted, out=out[first : first + len(shifted)])
-
-    team.split(some, len(X), X.shape[1])
+    X, centre, out = frozen(X), np.full(X.shape[1], centre, np.float64), np.empty(len(X))
+    team.split(lambda a, b: dense.squared_distances(X[a:b], centre, out[a:b]), len(X), 2 + X.shape[1] / 4)
     return out

@@ -14,6 +14,8 @@ from widemargin._kernels.operator import DOUBLE, Product
 
 
 def shifted(X: Matrix, origin: Matrix) -> Matrix:
+    if sp.issparse(origin) and not origin.count_nonzero():
+        return X
     return X - (origin[np.zeros(X.shape[0], int)] if sp.issparse(origin) else origin)
 
 
@@ -31,7 +33,7 @@ class LinearKernel(ComputedKernel):
         return self.X if rows is None else self.X[rows]
 
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
-        if len(columns) < 256 or len(rows) < 256:
+        if min(len(rows), len(columns)) < 256 or self.X.shape[1] > len(rows) * len(columns):
             return super().times(rows, columns, weights, dtype, team)
         X, origin = self.X, self.origin
         step = max(64, int((1 << 18) / (self.layout.terms + 1)))

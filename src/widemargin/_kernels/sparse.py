@@ -115,10 +115,10 @@ def index_rare(rows: SparseRows, index: Ints, formula: Formula, columns: SparseC
         starts[slot] = total = total + starts[slot]
     for column, row in enumerate(index):
         for k in range(np.uint64(rows.splits[row]), np.uint64(rows.starts[row + 1])):
-            slot = np.uint64(rows.slots[k] - rows.common + 1)
-            at = np.uint64(starts[slot])
+            cursor = np.uint64(rows.slots[k] - rows.common + 1)
+            at = np.uint64(starts[cursor])
             columns.posting_columns[at], columns.posting_values[at] = column, rows.values[k] * formula.scale
-            starts[slot] += 1
+            starts[cursor] += 1
 
 
 @inner(inline=True)
@@ -151,7 +151,9 @@ def _add_rare(rows: SparseRows, row: int, formula: Formula, columns: SparseColum
     # Unsigned indices spare Numba's test for negative ones.
     for k in range(np.uint64(rows.splits[row]), np.uint64(rows.starts[row + 1])):
         u, slot = out.dtype.type(rows.values[k] * formula.scale), np.uint64(rows.slots[k] - rows.common)
-        for at in range(np.uint64(columns.posting_starts[slot]), np.uint64(columns.posting_starts[slot + np.uint64(1)])):
+        for at in range(
+            np.uint64(columns.posting_starts[slot]), np.uint64(columns.posting_starts[slot + np.uint64(1)])
+        ):
             out[columns.posting_columns[at]] += u * columns.posting_values[at]
 
 

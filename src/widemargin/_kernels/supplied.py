@@ -12,6 +12,7 @@ from widemargin._compute.threads import Team
 from widemargin._kernels.operator import DOUBLE, Operator, Product, epsilon, multiply_both_ways
 
 _ASYMMETRY = 1e-4  # relative; a matrix computed in float32 stays well within it
+_RETURNED = "The matrix that the kernel function returns"
 _BLOCK_SIDE = 512  # small enough for a function that broadcasts rows x rows x features
 
 
@@ -50,7 +51,7 @@ class StoredKernel(Operator):
 
     cost, dtype, definite = 0.7, DOUBLE, False
 
-    def __init__(self, K: Floats, team: Team) -> None:
+    def __init__(self, K: Floats, team: Team, name: str = "The precomputed matrix") -> None:
         self.reach = np.sqrt(np.abs(K.diagonal(), dtype=np.float64))
         # K v and v K differ for a random v unless K is symmetric, and both come from one pass in memory order.
         v, forward, K = np.random.default_rng(0).standard_normal(len(K)), np.zeros(len(K)), frozen(K)
@@ -60,7 +61,7 @@ class StoredKernel(Operator):
             return backward
 
         backward = np.sum(team.split(some, len(v), 0.3 * len(v)), axis=0)
-        asymmetry = _asymmetry(forward, backward, "The precomputed matrix") / len(v) ** 0.5
+        asymmetry = _asymmetry(forward, backward, name) / len(v) ** 0.5
         if asymmetry > 1e-13 * self.reach.max() ** 2:  # more than this probe's own rounding
             K = K + K.T
             K /= 2
@@ -122,7 +123,7 @@ class CallableKernel(Operator):
         for first in range(groups):  # each group is spread over the data, to sample the symmetry widely
             rows = np.arange(first, count, groups)
             ((_, _, values),) = blocks(function, X, rows, X, rows)
-            asymmetry = max(asymmetry, _asymmetry(values, values.T, "The matrix that the kernel function returns"))
+            asymmetry = max(asymmetry, _asymmetry(values, values.T, _RETURNED))
             self.reach[rows] = np.sqrt(np.abs(values.diagonal()))
         self.noise = _noise(self.reach, asymmetry)
 
@@ -135,3 +136,12 @@ class CallableKernel(Operator):
         for down, across, values in blocks(self._function, self._X, rows, self._X, columns):
             out[down] += np.einsum("ij,j->i", values, weights[across])
         return Product(out, self.error(rows, columns, weights, DOUBLE))
+
+
+def supplied_operator(X: Any, function: Callable[..., Any], team: Team) -> Operator:
+    """A matrix that fits one block is asked for once."""
+    if count_objects(X) > _BLOCK_SIDE:
+        return CallableKernel(X, function)
+    every = np.arange(count_objects(X))
+    ((_, _, values),) = blocks(function, X, every, X, every)
+    return StoredKernel(np.array(values, order="C"), team, _RETURNED)

@@ -17,7 +17,7 @@ from widemargin._kernels.formula import Kernel
 from widemargin._kernels.layouts import squared_distances
 from widemargin._kernels.linear import LinearKernel
 from widemargin._kernels.operator import Operator, Subset
-from widemargin._kernels.supplied import CallableKernel, StoredKernel, count_objects, take_objects
+from widemargin._kernels.supplied import StoredKernel, count_objects, supplied_operator, take_objects
 from widemargin._kernels.tiles import Sums
 from widemargin._solvers.cluster.crew import Crew, Seat, surviving
 from widemargin._solvers.cluster.kernel import ClusterKernel
@@ -88,8 +88,8 @@ def operator_for(
         return ClusterKernel(X, kernel, rows, shift, team)
     X = X if rows is None else take_objects(X, rows)
     if not isinstance(kernel, Kernel):
-        return CallableKernel(X, kernel)
-    return LinearKernel(X, team, shift) if kernel.name == "linear" else ComputedKernel(X, kernel, team, closed=True)
+        return supplied_operator(X, kernel, team)
+    return LinearKernel(X, team, shift) if kernel.name == "linear" else ComputedKernel(X, kernel, team, lattice=True)
 
 
 def assemble(

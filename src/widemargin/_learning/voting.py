@@ -6,7 +6,7 @@ from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import jit
 
 
-@jit
+@jit(reorder=True)
 def _tally(scores: Floats, confidence: float, sums: Floats, out: Floats) -> None:
     classes = len(sums)
     for row in range(len(scores)):
@@ -14,12 +14,14 @@ def _tally(scores: Floats, confidence: float, sums: Floats, out: Floats) -> None
         for i in range(classes):
             votes[i] = sums[i] = 0.0
         for i in range(classes):
-            for j in range(i + 1, classes):
-                score = scores[row, pair]
-                votes[i if score > 0 or (confidence and score == 0) else j] += 1  # as scikit-learn counts a zero
-                sums[i] += score
-                sums[j] -= score
-                pair += 1
+            own, later_votes, later_sums = scores[row][pair:], votes[i + 1 :], sums[i + 1 :]
+            wins = total = 0.0
+            for j in range(len(later_votes)):
+                won = (own[j] > 0) | ((confidence != 0) & (own[j] == 0))  # as scikit-learn counts a zero
+                wins, total = wins + won, total + own[j]
+                later_votes[j] += 1.0 - won
+                later_sums[j] -= own[j]
+            votes[i], sums[i], pair = votes[i] + wins, sums[i] + total, pair + len(later_votes)
             votes[i] += confidence * sums[i] / (3 * (abs(sums[i]) + 1))
 
 

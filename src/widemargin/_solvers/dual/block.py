@@ -91,7 +91,8 @@ class Block:
     def _extend(self, known: int, team: Team) -> None:
         """Compute the new columns down to the diagonal; symmetry gives the rest."""
         K, rows = self.K, self.rows
-        side = round_up(-(-(len(rows) - known) // (1 + (len(rows) - known) // _STRIP)), 128) or 1
+        widest = 512 if not self._operator.concurrent else _STRIP if self._operator.cost < 40 else _STRIP // 4
+        side = round_up(-(-(len(rows) - known) // (1 + (len(rows) - known) // widest)), 128) or 1
         strips = [(first, min(first + side, len(rows))) for first in range(known, len(rows), side)]
         for first, last in strips:
             self._operator.fill(K, first, rows[:last], rows[first:last], team)
