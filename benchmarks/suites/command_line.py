@@ -40,37 +40,21 @@ def _customers(rows):
     )
 
 
-def _start_up(options, folder):
-    penguins, table = options.data / "files" / "penguins.csv", Table("Start-up", "Command", "Seconds")
-    _run(*WIDEMARGIN, "train", penguins, "-t", "species", "-o", folder / "small.wm", most=1)
-    table.row("--help", _run(*WIDEMARGIN, "--help", most=5)[0])
-    table.row("import sklearn.svm", _run(sys.executable, "-c", "import sklearn.svm", most=5)[0])
-    table.row("predict, penguins", _run(*WIDEMARGIN, "predict", folder / "small.wm", penguins, most=5)[0])
-
-
-def _train(table, path, target, folder, *flags, most=3):
-    seconds, out = _run(
-        *WIDEMARGIN, "train", path, "-t", target, "-o", folder / "model.wm", "--json", *flags, most=most
-    )
+def _train(path, target, model, most):
+    seconds, out = _run(*WIDEMARGIN, "train", path, "-t", target, "-o", model, "--json", most=most)
     summary = json.loads(out)
-    (name, score), *_ = summary["evaluation"]["scores"].items()
-    table.row(path.stem, f"{summary['rows']:,}", seconds, name, score, summary["evaluation"]["baseline"][name])
+    accuracies = (summary["evaluation"][whose]["accuracy"] for whose in ("scores", "baseline"))
+    return f"{summary['rows']:,}", seconds, *accuracies, _run(*WIDEMARGIN, "predict", model, path, most=most)[0]
 
 
-_TRAINING = "Table", "Rows", "Seconds", "Measure", "Held-out", "Baseline"
-
-
-def _small(options, folder):
-    table = Table("train, with only --target", *_TRAINING)
-    for name, target in [("penguins", "species"), ("titanic", "Survived"), ("winequality-red", "quality")]:
-        _train(table, options.data / "files" / f"{name}.csv", target, folder)
-
-
-def _large(options, folder):
+def _training(options, folder):
+    columns = "Table", "Rows", "train, s", "Held-out accuracy", "Baseline", "predict, s"
+    table = Table("train with only --target, then predict", *columns)
+    files = {"penguins": "species", "titanic": "Survived", "winequality-red": "quality"}
+    for name, target in files.items():
+        table.row(name, *_train(options.data / "files" / f"{name}.csv", target, folder / "model.wm", most=3))
     _customers(100_000).write_csv(path := folder / "customers.csv")
-    _train(Table("train, with only --target", *_TRAINING), path, "left", folder, most=1)
-    table = Table("predict, with that model", "Rows", "Seconds")
-    table.row("100,000", _run(*WIDEMARGIN, "predict", folder / "model.wm", path, "-o", folder / "out", most=1)[0])
+    table.row("customers", *_train(path, "left", folder / "model.wm", most=1))
 
 
 def _svmlight(options, folder):
@@ -103,7 +87,7 @@ def _tools(options, folder):
 
 
 def run(options):
-    parts = {"start-up": _start_up, "small": _small, "large": _large, "svmlight": _svmlight, "tools": _tools}
+    parts = {"train": _training, "svmlight": _svmlight, "tools": _tools}
     with tempfile.TemporaryDirectory() as folder:
         for name, part in parts.items():
             if re.search(options.only, name):

@@ -61,12 +61,12 @@ def _reports(options):
 
 
 def _redraws():
-    table = Table("The explorer at 500 points", "Kernel and slider", "Median, ms", "Slowest, ms")
     X, y = make_moons(500, noise=0.3, random_state=0)
     with tempfile.TemporaryDirectory() as folder:
         pl.DataFrame(X).with_columns(label=y).write_csv(path := Path(folder) / "moons.csv")
         with explorer(path) as address, chromium() as browser:
             open_explorer(page := browser.new_page(), address)
+            table = Table("The explorer at 500 points", "Kernel and slider", "Median, ms", "Slowest, ms")
             for kernel, slider, top in [
                 ("RBF", "gamma", 2),
                 ("RBF", "C", 3),
