@@ -70,6 +70,7 @@ PEGASOS_SVR = Model("Pegasos SVR", "PegasosRegressor", {"max_iter": 10, "tol": N
 EXACT, STREAMS = (SQUARED, HINGE, L1, SVR, SQUARED_SVR), (PEGASOS, PEGASOS_SVR)
 EVERY = *EXACT, JOINT, *STREAMS
 CLASSIFIERS = SQUARED, HINGE, L1, JOINT, PEGASOS
+TO_THE_END = tuple(model._replace(parameters={}) for model in STREAMS)
 PEERS = {
     "LinearSVC": svm.LinearSVC,
     "LinearSVR": svm.LinearSVR,
@@ -145,6 +146,8 @@ CASES = [
     *_cases("unscaled 100 x 1,000", _changed(_unscaled, 100, 1000), EXACT),
     *_cases("Fortran order", _changed(np.asfortranarray, 10_000, 20), (SQUARED, PEGASOS)),
     *_cases("data frame, 100 rows", _changed(pd.DataFrame, 100, 20), (SQUARED, SVR, PEGASOS)),
+    *_cases("100 rows, default stop", functools.partial(_dense, 100, 20), TO_THE_END),
+    *_cases("10,000 rows, default stop", functools.partial(_dense, 10_000, 20), TO_THE_END),
     *_cases("GridSearchCV", functools.partial(_dense, 10_000, 20), (SQUARED, HINGE, PEGASOS), fit=_search),
     *_cases("batches of 1", functools.partial(_dense, 200, 20), STREAMS, fit=_stream(1)),
     *_cases("batches of 10,000", functools.partial(_dense, 1_000_000, 10), STREAMS, fit=_stream(10_000)),

@@ -119,7 +119,9 @@ def test_bad_streams_are_refused_and_nothing_learned_is_lost():
         PegasosClassifier().partial_fit(X, y)
     with pytest.raises(ValueError, match="'balanced' is not supported"):
         PegasosClassifier(class_weight="balanced").partial_fit(X, y, classes=[0, 1])
-    model = PegasosClassifier().partial_fit(X, y, classes=[0, 1])
+    with pytest.raises(ValueError, match="classes must list"):
+        PegasosClassifier().partial_fit(X, y, classes=2)
+    model = PegasosClassifier().partial_fit(X, y, classes={0, 1})
     learned = model.coef_
     with pytest.raises(ValueError, match=r"not in classes=\[0, 1\]: \[2\]"):
         model.partial_fit(X, y + 1)

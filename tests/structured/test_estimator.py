@@ -152,3 +152,11 @@ def test_a_failed_fit_keeps_the_last_model():
 def test_bad_parameters(parameters):
     with pytest.raises(ValueError, match=f"'{next(iter(parameters))}' parameter"):
         StructuredSVM(Chain()).set_params(**parameters).fit(*naive.sequences())
+
+
+def test_a_structures_parameters_can_be_set_without_changing_the_shared_structure():
+    shared = MultiLabel()
+    model = StructuredSVM(shared).set_params(structure__pairs="none", C=2)
+    assert (model.structure, model.C, shared.pairs) == (MultiLabel("none"), 2, "auto")
+    with pytest.raises(ValueError, match="Invalid parameter 'structure__pair'"):
+        model.set_params(structure__pair="all")

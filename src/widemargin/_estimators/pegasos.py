@@ -1,14 +1,14 @@
 """PegasosClassifier and PegasosRegressor."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from widemargin._compute.arrays import Floats, Matrix
+from widemargin._compute.arrays import Array, Floats, Matrix
 from widemargin._compute.threads import Team
 from widemargin._estimators.conventions import all_or_nothing
 from widemargin._estimators.convergence import monitor_for, warn_unless_converged
@@ -36,6 +36,13 @@ _RULES = {
 }
 _CHANGE = "relative change in the objective"
 _Problem = Callable[[int], tuple[Floats, Floats]]
+
+
+def _listed_classes(classes: Any) -> Array:
+    if isinstance(classes, str) or not np.iterable(classes):
+        raise ValueError(f"classes must list every label of the stream, such as [0, 1, 2]. Got {classes!r}.")
+    labels: Any = list(classes) if isinstance(classes, Set) else classes
+    return check_labels(labels, len(labels))[0]
 
 
 class _Pegasos(LinearModel):
@@ -193,7 +200,7 @@ class PegasosClassifier(LinearClassifier, _Pegasos):
             )
         if classes is None and first:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        known = self.classes_ if classes is None else check_labels(classes, len(classes))[0]
+        known = self.classes_ if classes is None else _listed_classes(classes)
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes={known.tolist()} is not the same as on the last call: {self.classes_.tolist()}.")
         met, labels = check_labels(y, X.shape[0])

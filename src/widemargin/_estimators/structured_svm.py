@@ -1,6 +1,7 @@
 """The structured SVM."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -100,6 +101,17 @@ class StructuredSVM(BaseEstimator):
         verbose: bool = False,
     ) -> None:
         keep_parameters(self, locals())
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A built-in structure's own have names such as ``structure__pairs``."""
+        structure = params.get("structure", self.structure)
+        if isinstance(structure, BuiltIn):  # it is frozen, so that models can share it
+            nested = {name: f"structure__{name}" for name in vars(structure)}
+            if changes := {name: params.pop(key) for name, key in nested.items() if key in params}:
+                params["structure"] = replace(structure, **changes)
+            if unknown := [key for key in params if key.startswith("structure__")]:
+                raise ValueError(f"Invalid parameter {unknown[0]!r}. The structure's are {list(nested.values())}.")
+        return super().set_params(**params)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -62,7 +62,7 @@ class Rows:
         """``out[i, c]`` becomes the product of row i with ``theta[c]``."""
         models, apart = len(theta), self.cost * len(theta)
         vectors = -(-models // (VECTOR_BYTES // 8))
-        together = 4 + vectors * (self.entries + 10 * self.width / max(self.count, 1))
+        together = 4 + vectors * (self.entries * 0.6 + 40 * self.width / max(self.count, 1))  # with making the table
         if models == 1 or apart < together:
             team.split(functools.partial(_score_apart, self.packed, theta, out), self.count, apart)
             return
@@ -226,15 +226,25 @@ def _squared_norms(rows: Packed, out: Floats, start: int, stop: int) -> None:
         out[i] = squared_norm(rows, i)
 
 
-@inner
+@inner(inline=True)
 def dot_all(rows: Packed, i: int, table: Floats, out: Floats) -> None:
     """Row i's score in every model of an ``interleaved`` table."""
-    start, stop = span(rows, i)
-    for first in range(0, len(out), lanes(table)):
-        scores = load(table, rows[3] * len(out) + first) if rows[4] else splat(table, 0.0)
+    (start, stop), step, side = span(rows, i), lanes(table), len(out)
+    for first in range(0, side, 3 * step):
+        # Three sums at once hide each other's latency. Past the last vector, they repeat it.
+        second, third = min(first + step, side - step), min(first + 2 * step, side - step)
+        a = b = c = splat(table, 0.0)
+        if rows[4]:
+            line = rows[3] * side
+            a, b, c = load(table, line + first), load(table, line + second), load(table, line + third)
         for at in range(start, stop):
-            scores = fma(load(table, column(rows, at, start) * len(out) + first), rows[0][at], scores)
-        store(out, first, scores)
+            line, value = column(rows, at, start) * side, rows[0][at]
+            a = fma(load(table, line + first), value, a)
+            b = fma(load(table, line + second), value, b)
+            c = fma(load(table, line + third), value, c)
+        store(out, first, a)
+        store(out, second, b)
+        store(out, third, c)
 
 
 @jit
