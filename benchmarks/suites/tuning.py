@@ -44,11 +44,13 @@ def _tuner(grid, **options):
 
 
 def grids(options):
+    cases = chosen([Case(f"grid, {name}", name) for name in ("svmguide1", "satimage", "abalone")], options)
+    if not cases:
+        return
     table = Table(
         "Grids, 5 folds", "Data", "Seconds", "Default cache", "GridSearchCV, s", "Ratio", "Largest score difference"
     )
-    cases = [Case(f"grid, {name}", name) for name in ("svmguide1", "satimage", "abalone")]
-    for case in chosen(cases, options):
+    for case in cases:
         X, y = load(options.data, case.load, standard)
         grid, model = (REGRESSION_GRID, "SVR") if case.load == "abalone" else (GRID, "SVC")
         _tuner(grid).fit(X[:1500], y[:1500])
@@ -62,7 +64,7 @@ def grids(options):
             assert ours.cv_results_["params"] == peer.cv_results_["params"]
             differences = np.abs(ours.cv_results_["mean_test_score"] - peer.cv_results_["mean_test_score"])
             cells = [theirs, theirs / seconds, float(differences.max())]
-        table.row(case.name, seconds, default, *cells)
+        table.row(case.load, seconds, default, *cells)
 
 
 class Problem(NamedTuple):
@@ -222,6 +224,7 @@ def shapes(options):
             if task and shape.keys() & {"classes", "rare"}:
                 cells += [None, None]
                 continue
+            # 100 rows cannot hold 200 classes or a share of 1:1000, and 10,000 dense rows of 20,000 take 1.6 GB.
             small = {key: {"classes": 20, "rare": 0.05}.get(key, value) for key, value in shape.items()}
             few = _shaped(100, **small | task)
             many = _shaped(1000 if shape == {"features": 20_000} else 10_000, **shape | task)

@@ -24,6 +24,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tests.kernel.truth import blobs, wave
 from widemargin import SVC, SVCCV, SVR, SVRCV
 from widemargin._learning.tuning.scoring import smoothed_accuracy
+from widemargin._learning.tuning.validation import Validation
+from widemargin._solvers.monitor import Monitor
 
 GRID = {"C": [10.0, 0.1, 1000.0], "gamma": [0.01, 0.5]}
 
@@ -241,6 +243,20 @@ def test_max_time_returns_the_best_so_far(grid):
     search = SVCCV(max_time=1e-9, probability=True, **grid).fit(X, y)
     assert len(search.cv_results_["params"]) == 1
     assert search.score(X, y) > 0.8
+
+
+def test_time_that_runs_out_between_samples_leaves_the_last_samples_winner(monkeypatch):
+    X, y = blobs(2400, 3)
+
+    def solve(self, walk, Cs, team, real=Validation.solve):
+        if len(self.data.y) == len(y):
+            self.monitor = Monitor(max_time=0)
+        return real(self, walk, Cs, team)
+
+    monkeypatch.setattr(Validation, "solve", solve)
+    search = SVCCV(probability=True).fit(X, y)
+    assert search.cv_results_["n_rows"].max() < len(y)
+    assert (search.predict_proba(X).argmax(axis=1) == y).mean() > 0.8
 
 
 def test_a_search_repeats_exactly_and_shows_progress(capsys):

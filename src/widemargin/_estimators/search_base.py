@@ -49,7 +49,8 @@ _PARAMETERS = """Cs, gammas : list, optional
         As for the base model."""
 
 _ATTRIBUTES = """best_params_, best_score_, best_index_, best_estimator_, n_splits_, refit_time_
-        As in ``GridSearchCV``.
+        As in ``GridSearchCV``. Without a full grid, the best candidate may trail the top score by up to a standard
+        error, if it is steadier or simpler.
     cv_results_ : dict
         As in ``GridSearchCV``, with ``mean_n_support`` and ``std_n_support``, and ``n_rows``: the size of the sample
         that each candidate was scored on."""

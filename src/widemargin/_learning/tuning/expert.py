@@ -54,13 +54,14 @@ def explore(
     starts = natural = [_natural(validation, kernel) for kernel in space.kernels]
     natural_C = {line.kernel.name: C for line, C in natural}
     for size in sizes:
-        coarse = size == sizes[0]
-        current = validation if coarse else validate(data.sample(size, seed))
-        stage = _Stage(space, current, ledger, natural_C, coarse, whole=size == sizes[-1])
+        coarse, earlier = size == sizes[0], validation.data
+        if not coarse:
+            validation = validate(data.sample(size, seed))
+        stage = _Stage(space, validation, ledger, natural_C, coarse, whole=size == sizes[-1])
         bests = [best for start in starts if (best := stage.tune(*start))]
-        if not bests:
-            break
-        validation, top = current, max(bests, key=lambda point: point.merit)
+        if not bests:  # the time ran out
+            return validate(earlier), natural[0]
+        top = max(bests, key=lambda point: point.merit)
         bests = [point for point in bests if _may_catch_up(point, top)]
         starts = [(point.line, point.C / 4) for point in bests]
         supports = max(point.supports.mean() for point in bests)
