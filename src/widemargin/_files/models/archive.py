@@ -95,9 +95,11 @@ def _read(file: BinaryIO, supplied: dict[str, Any]) -> Any:
         info = archive.getinfo(name)
         if info.compress_type != zipfile.ZIP_STORED or (room := room - info.file_size) < 0:
             raise ValueError(f"{name} is compressed, or is larger than the file")
-        data = np.empty(info.file_size, np.uint8)
+        data, count = np.empty(info.file_size, np.uint8), 0
         with archive.open(info) as stream:  # in pieces, which spares a second copy of a large array
-            count = sum(stream.readinto(data[at : at + _PIECE].data) for at in range(0, len(data), _PIECE))
+            while piece := stream.read(_PIECE):
+                data.data[count : count + len(piece)] = piece
+                count += len(piece)
         if count < len(data):
             raise ValueError(f"{name} is cut short")
         return data

@@ -28,7 +28,8 @@ def _scatter(ax: Axes, anatomy: Anatomy, rows: Ints, points: Floats) -> list[tup
     for role, (name, (marker, edge, width, size)) in enumerate(zip(ROLES[anatomy.task], _MARKS, strict=False)):
         if (chosen := anatomy.roles[rows] == role).any():
             style: dict[str, Any] = {"marker": marker, "edgecolors": edge, "linewidths": width * math.sqrt(area / 40)}
-            ax.scatter(*points[chosen].T, area * size, colours[chosen], label=name, zorder=3 + size / 2, **style)
+            across, up = points[chosen].T
+            ax.scatter(across, up, area * size, colours[chosen], label=name, zorder=3 + size / 2, **style)
             key = Line2D([], [], ls="", marker=marker, mfc="#cbd2d9", mec=edge, mew=width, ms=5.5 * math.sqrt(size))
             entries.append((key, name))
     return entries
