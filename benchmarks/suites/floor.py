@@ -21,7 +21,9 @@ def _peak():
 def _one_pass(model, X):
     team, rows, columns = Team(), np.arange(X.shape[0]), model.support_.astype(np.int64)
     operator = operator_for(X, model._model.kernel, None, True, team)
-    return timed(lambda: operator.times(rows, columns, np.ones(len(columns)), operator.dtype, team), seconds=0.5)[0]
+    arguments = rows, columns, np.ones(len(columns)), operator.dtype, team
+    operator.times(*arguments)
+    return timed(lambda: operator.times(*arguments), seconds=0.5)[0]
 
 
 def run(options):
