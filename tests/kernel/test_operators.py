@@ -7,11 +7,13 @@ import scipy.sparse as sp
 from tests.kernel.truth import gram
 from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
+from widemargin._kernels.deferred import need_all
 from widemargin._kernels.dense import DenseRows, DistantRows
 from widemargin._kernels.formula import Kernel
 from widemargin._kernels.lattice import CYCLES, MOST_FEATURES, BitRows, ByteRows
 from widemargin._kernels.operator import DOUBLE, SINGLE
 from widemargin._kernels.sparse import SparseRows
+from widemargin._solvers.dual.block import Block
 
 KERNELS = [Kernel("rbf", 0.05), Kernel("linear"), Kernel("poly", 0.1, 1.0, 5), Kernel("sigmoid", 0.05, -0.3)]
 
@@ -102,3 +104,17 @@ def test_half_of_a_costly_square_gives_the_whole_product():
     weights = np.random.default_rng(1).standard_normal(700)
     got = ComputedKernel(X, Kernel("rbf", 0.004), Team(2)).square_times(rows, weights, Team(2))
     np.testing.assert_allclose(got, gram(X[rows], X[rows], gamma=0.004) @ weights, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize("count", [1, 97, 211])
+def test_deferred_rows_are_the_rows_of_k(kernel, count):
+    X, rows = np.random.default_rng(0).standard_normal((300, 7)), np.arange(299, 299 - count, -1)
+    block = Block(ComputedKernel(X, kernel, Team(1)), count, SINGLE)
+    block.load(rows[:0], rows, Team(1), may_defer=True)
+    exact = gram(X[rows], X[rows], kernel.name, kernel.gamma, kernel.coef0, kernel.degree)
+    close = {"rtol": 0, "atol": 1e-5 * np.abs(exact).max()}
+    np.testing.assert_allclose(block.K.diagonal(), exact.diagonal(), **close)
+    need_all(block.deferred, block.K.reshape(-1), block.K.shape[1], np.arange(0, count, 2))
+    np.testing.assert_allclose(block.K[::2, :count], exact[::2], **close)
+    assert block.deferred.waiting[1::2].all()

@@ -1,7 +1,7 @@
 """The one Numba wrapper: lazy, GIL-free, and cached safely on disk.
 
-Compiled code may call compiled code of its own folder and of ``_compute`` only: those are the sources that
-its cache entry is keyed on.
+A cache entry is keyed on the sources of the function's own folder, of ``_compute``, and of every folder that its
+module imports compiled functions from by name.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core import caching, serialize
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,9 +38,22 @@ def _digest(data: bytes) -> str:
 
 
 @functools.cache
-def _sources_digest(folder: Path) -> str:
-    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    return _digest(b"".join(file.read_bytes() for file in files))
+def _folder_digest(folder: Path) -> str:
+    return _digest(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py"))))
+
+
+_folders_of_module: dict[str, set[Path]] = {}
+
+
+def _folders(function: Callable[..., Any]) -> set[Path]:
+    """Where the code that this function can call may come from."""
+    if function.__module__ not in _folders_of_module:
+        found = _folders_of_module[function.__module__] = {Path(__file__).parent}
+        found.add(Path(function.__code__.co_filename).parent)
+        for value in list(function.__globals__.values()):
+            if isinstance(value, Dispatcher):
+                found |= _folders(value.py_func)
+    return _folders_of_module[function.__module__]
 
 
 class _Entries:
@@ -51,7 +65,7 @@ class _Entries:
     def __init__(self, folder: str, function: Callable[..., Any]) -> None:
         self._folder = Path(folder)
         self._name = f"{Path(function.__code__.co_filename).stem}.{function.__name__}"
-        self._sources = _sources_digest(Path(function.__code__.co_filename).parent)
+        self._sources = _digest("".join(sorted(map(_folder_digest, _folders(function)))).encode())
 
     def _path(self, key: Any) -> Path:
         signature, machine, code = key

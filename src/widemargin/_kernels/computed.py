@@ -9,8 +9,9 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, aligned, frozen
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
-from widemargin._kernels import tiles
-from widemargin._kernels.dense import DistantRows
+from widemargin._kernels import deferred, tiles
+from widemargin._kernels.deferred import Deferred
+from widemargin._kernels.dense import DenseRows, DistantRows
 from widemargin._kernels.formula import EXP2, POWER, Kernel
 from widemargin._kernels.layouts import DenseLayout, LatticeLayout, lattice_of, lay_out, origin_of
 from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product, epsilon
@@ -116,6 +117,14 @@ class ComputedKernel(Operator):
         for first in range(0, len(columns), limit):
             pack = self.pack(columns[first : first + limit], out.dtype, team)
             self.sweep(tiles.fill, self.rows, rows, pack, out, at + first, team)
+
+    def defer(self, K: Floats, rows: Ints, team: Team) -> Deferred | None:
+        # A vector's cycles: on one thread, for the half of the rows that are needed; or on all, and through memory.
+        depth = self.layout.depth
+        pays = depth < 48 and (depth + 7) / 2 < (depth / 2 + 15) / team.size
+        if pays and K.dtype == SINGLE and type(self.rows) is DenseRows:
+            return deferred.begin(self.rows, rows, self.formula, K)
+        return None
 
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
         # RBF values are positive and mostly tiny, so K @ |weights| bounds the error far better than reach does.

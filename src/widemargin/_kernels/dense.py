@@ -67,14 +67,21 @@ def interleave(lines: Array, depth: int, panels: Array, slot: int, width: int) -
 
 @jit
 def pack(
-    rows: DenseRows, index: Ints, start: int, stop: int, formula: Formula, columns: DenseColumns, lines: Floats
+    rows: DenseRows,
+    index: Ints,
+    start: int,
+    stop: int,
+    formula: Formula,
+    columns: DenseColumns,
+    width: int,
+    lines: Floats,
 ) -> None:
-    """Fill the slots from ``start`` to ``stop``. Slots past the end of ``index`` repeat its last row."""
+    """Fill the slots from ``start`` to ``stop``, in panels of this width. Those past ``index`` repeat its last row."""
     depth = len(rows.centre)
     for slot in range(start, stop, PACK_ROWS):
         for r in range(PACK_ROWS):
             columns.offsets[slot + r] = _prepare(rows, index[min(slot + r, len(index) - 1)], formula, lines, r * depth)
-        interleave(lines, depth, columns.panels, slot, PANEL_VECTORS * lanes(lines))
+        interleave(lines, depth, columns.panels, slot, width)
 
 
 @jit(reorder=True)

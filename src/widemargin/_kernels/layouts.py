@@ -95,15 +95,22 @@ class DenseLayout(Layout):
         return squared_distances(rows.values, self.centre, team)
 
     def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
-        count = len(memory) // (self.depth + 1)
+        count, width = len(memory) // (self.depth + 1), self.panel_width(memory.dtype)
         columns = dense.DenseColumns(memory[count:], memory[:count])
 
         def some(start: int, stop: int) -> None:
             dense.pack(
-                rows, index, start, stop, formula, columns, _work.take(dense.PACK_ROWS * self.depth, memory.dtype)
+                rows,
+                index,
+                start,
+                stop,
+                formula,
+                columns,
+                width,
+                _work.take(dense.PACK_ROWS * self.depth, memory.dtype),
             )
 
-        team.split(some, count, self.depth, self.panel_width(memory.dtype))
+        team.split(some, count, self.depth, width)
         return columns
 
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:

@@ -8,6 +8,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Matrix, Scratch, frozen
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
+from widemargin._kernels.deferred import Deferred
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 COSTLY = 1.0  # nanoseconds: kernel values dearer than this are copied sooner than computed again
@@ -50,6 +51,10 @@ class Operator(abc.ABC):
 
     def twins(self) -> Ints | None:
         """For each row, the first that equals it; or None if few do, or if that is not known."""
+        return None
+
+    def defer(self, K: Floats, rows: Ints, team: Team) -> Deferred | None:
+        """Begin K[rows, rows] with its diagonal alone, if SMO would do better to compute the rows that it needs."""
         return None
 
     def error(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any]) -> Floats:
@@ -110,6 +115,9 @@ class Subset(Operator):
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         self._whole.fill(out, at, self._rows[rows], self._rows[columns], team)
+
+    def defer(self, K: Floats, rows: Ints, team: Team) -> Deferred | None:
+        return self._whole.defer(K, self._rows[rows], team)
 
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
         return self._whole.times(self._rows[rows], self._rows[columns], weights, dtype, team)

@@ -100,8 +100,8 @@ class _Runner:
         stack, operator, gram = self.job.tasks.stack(task), self.job.operator, None
         if len(stack.rows) <= _ONE_BLOCK and operator.cost < COSTLY:
             block = Block(operator, len(stack.rows), first_precision(operator, self.job.tol, self.settings), _grams)
-            block.load(block.rows, stack.rows, team)
-            gram = Gram(block.K, stack.rows[:0])
+            block.load(block.rows, stack.rows, team, may_defer=True)
+            gram = Gram(block.K, stack.rows[:0], block.deferred)
         return self._learn(stack, gram, team)
 
     def batches(self, tasks: Ints, team: Team) -> list[Trained]:

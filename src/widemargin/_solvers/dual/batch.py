@@ -10,6 +10,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.threads import Team
+from widemargin._kernels.deferred import Deferred, need
 from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Subset
 from widemargin._solvers.dual.decomposition import AIM, Settings, solve
 from widemargin._solvers.dual.optimality import LEVEL, ROUNDING, assess, make_feasible
@@ -27,10 +28,11 @@ class Gram(NamedTuple):
 
     K: Floats
     places: Ints  # of the stacked entries' rows in K; empty if K holds just one problem's
+    deferred: Deferred | None = None
 
 
 @inner
-def _set_gradient(K: Floats, stride: int, p: Floats, state: Variables) -> None:
+def _set_gradient(K: Floats, stride: int, p: Floats, state: Variables, room: Room) -> None:
     for i in range(len(p)):
         state.g[i] = p[i]
     for i in range(len(p)):
@@ -38,6 +40,7 @@ def _set_gradient(K: Floats, stride: int, p: Floats, state: Variables) -> None:
         for group in range(state.beta.shape[1]):
             coefficient += state.beta[i, group]
         if coefficient:
+            need(room.deferred, K, stride, i)
             subtract_row(K, i * stride, coefficient, state.g)
 
 
@@ -64,10 +67,10 @@ def _attempt(
             K, width = spare, padded(b - a)
             gather(gram, stride, places[a:b], K, width)
         make_feasible(state, stack.totals[k], every)
-        _set_gradient(K, width, stack.p[a:b], state)
+        _set_gradient(K, width, stack.p[a:b], state, room)
         room.pace[0] = 0
         out.steps[k] = descend(K, width, state, stack.tolerance, limit, budget, room)[0]
-        _set_gradient(K, width, stack.p[a:b], state)  # afresh, without the steps' rounding
+        _set_gradient(K, width, stack.p[a:b], state, room)  # afresh, without the steps' rounding
         gap, out.targets[k] = assess(state, every, stack.tolerance, room.summary)
         out.gaps[k] = 0.0 if gap < 0 else gap
         for group in range(len(room.summary)):
@@ -99,7 +102,7 @@ def solve_batch(
 
     def some(first: int, last: int) -> None:
         spare = _matrices.take(size * round_up(size, 16) if len(gram.places) else 0, K.dtype)
-        room = room_for(size, groups, K.dtype)
+        room = room_for(size, groups, K.dtype, gram.deferred)
         for at in range(first, last, 32):  # even the hardest 32 end within a fraction of a second
             team.check()
             limit = 0 if monitor.expired else monitor.max_iter

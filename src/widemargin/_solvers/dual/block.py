@@ -8,6 +8,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, aligned, round_up
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
+from widemargin._kernels.deferred import Deferred
 from widemargin._kernels.operator import COSTLY, Operator
 from widemargin._solvers.dual.smo import gather
 
@@ -67,9 +68,13 @@ class Block:
             self._memory = aligned(self._largest, dtype) if reusing is None else reusing._memory
         self.rows = np.empty(0, np.int64)
         self.K = self._memory[:0].reshape(0, 0)
+        self.deferred: Deferred | None = None
 
-    def load(self, kept: Ints, fresh: Ints, team: Team) -> None:
-        """Hold the rows at the ascending places ``kept``, followed by the rows ``fresh``."""
+    def load(self, kept: Ints, fresh: Ints, team: Team, may_defer: bool = False) -> None:
+        """Hold the rows at the ascending places ``kept``, followed by the rows ``fresh``.
+
+        With ``may_defer``, K's rows are to be read only through ``deferred``.
+        """
         old = self.K
         self.rows = rows = np.concatenate([self.rows[kept], fresh])
         size, stride = len(rows), _stride(len(rows))
@@ -78,6 +83,9 @@ class Block:
             if self.keeps:
                 self._memory[: old.size] = old.reshape(-1)
         self.K = K = self._memory[: size * stride].reshape(size, stride)
+        self.deferred = self._operator.defer(K, rows, team) if may_defer and not self.keeps else None
+        if self.deferred:
+            return
         if not self.keeps:
             self._operator.fill(K, 0, rows, rows, team)
         else:

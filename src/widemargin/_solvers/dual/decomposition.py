@@ -176,7 +176,8 @@ class Solver:
         state = shard.variables(block.rows)
         patience = EASY_WORK * (1 if block.dtype == DOUBLE else 10)  # a change of precision has its own costs
         limit = monitor.max_iter - self.steps
-        effort = solve_stored(block.K, state, tolerance, limit, Means(monitor, self._team, patience, SCRATCH_BYTES))
+        means = Means(monitor, self._team, patience, SCRATCH_BYTES)
+        effort = solve_stored(block.K, state, tolerance, limit, means, block.deferred)
         self.steps += effort.steps
         selector.work += effort.work
         selector.hard |= effort.hard

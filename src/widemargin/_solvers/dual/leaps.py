@@ -13,6 +13,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats
 from widemargin._compute.jit import inner
 from widemargin._compute.simd import fma, iota, lanes, largest, load, maximum, splat, where_greater
+from widemargin._kernels.deferred import Deferred, need
 from widemargin._solvers.dual.optimality import LEVEL, ends, is_free
 from widemargin._solvers.dual.problem import Variables
 
@@ -47,7 +48,9 @@ def mark(state: Variables, trail: Trail) -> int:
 
 
 @inner
-def _hand_over(K: Floats, stride: int, state: Variables, trail: Trail, merit: Floats, i: int, group: int) -> bool:
+def _hand_over(
+    K: Floats, stride: int, deferred: Deferred, state: Variables, trail: Trail, merit: Floats, i: int, group: int
+) -> bool:
     """Give a variable's part in the direction to the nearest free one of its group, if there is any."""
     size, groups = state.beta.shape
     best, where, index, k = splat(merit, -math.inf), splat(merit, -1.0), iota(merit), 0
@@ -58,6 +61,7 @@ def _hand_over(K: Floats, stride: int, state: Variables, trail: Trail, merit: Fl
     own, j = K[i * stride :], int(largest(where_greater(largest(best), best, -1.0, where)))
     if j < 0:
         return False
+    need(deferred, K, stride, j)
     amount, other = trail.direction[i * groups + group], K[j * stride :]
     trail.direction[i * groups + group] = 0
     trail.direction[j * groups + group] += amount
@@ -104,7 +108,14 @@ def _advance(state: Variables, trail: Trail, length: float) -> bool:
 
 @inner
 def leap(
-    K: Floats, stride: int, state: Variables, summary: Floats, trail: Trail, diagonal: Floats, spare: Floats
+    K: Floats,
+    stride: int,
+    deferred: Deferred,
+    state: Variables,
+    summary: Floats,
+    trail: Trail,
+    diagonal: Floats,
+    spare: Floats,
 ) -> int:
     """After a ``mark``, search along its direction, turning at the bounds. Return how many passes that took."""
     size, groups = state.beta.shape
@@ -124,7 +135,7 @@ def leap(
                 if trail.direction[i * groups + group] != 0 and not is_free(
                     state.beta[i, group], state.lo[i, group], state.hi[i, group]
                 ):
-                    if not _hand_over(K, stride, state, trail, spare, i, group):
+                    if not _hand_over(K, stride, deferred, state, trail, spare, i, group):
                         return passes
                     stuck -= 1
                 i += 1

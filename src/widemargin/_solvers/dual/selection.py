@@ -49,7 +49,7 @@ class Selector:
         wanted = (1.15 * survey.violators).astype(int) + 128
         outside = shard.active_count - len(kept)
         if shard.active_count <= min(block.most, 1.25 * size) and (not block.keeps or outside < 1.5 * wanted.sum()):
-            block.load(kept, shard.others(block.rows[kept]), team)
+            block.load(kept, shard.others(block.rows[kept]), team, may_defer=True)
             return True
 
         if not block.keeps:
@@ -62,7 +62,7 @@ class Selector:
             # Free variables stay first; among them, the worst violators and the latest arrivals.
             merit = np.where(free, np.abs(scores) + gap * np.linspace(0, 0.1, len(kept)), np.minimum(scores, 0))
             kept = np.sort(kept[np.argsort(-merit)[: size - len(fresh)]])
-        block.load(kept, fresh, team)
+        block.load(kept, fresh, team, may_defer=True)
         return False
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import fma, iota, lanes, largest, load, maximum, splat, store, where_greater
+from widemargin._kernels.deferred import NOTHING_DEFERRED, Deferred, need
 from widemargin._solvers.dual.leaps import Trail, leap, mark, trail_for
 from widemargin._solvers.dual.optimality import FREE, LEVEL, assess, ends, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
@@ -27,13 +28,21 @@ class Room(NamedTuple):
     vectors: Floats
     every: Ints
     summary: Floats
+    deferred: Deferred
     trail: Trail
     pace: Ints  # one element: the steps from leap to leap, or 0 before a problem's first
 
 
-def room_for(size: int, groups: int, dtype: np.dtype[Any]) -> Room:
+def room_for(size: int, groups: int, dtype: np.dtype[Any], deferred: Deferred | None = None) -> Room:
     vectors = _vectors.take(6 * round_up(size, 16), dtype)
-    return Room(vectors, np.arange(size), np.empty((groups, 4)), trail_for(size, groups), np.zeros(1, np.int64))
+    return Room(
+        vectors,
+        np.arange(size),
+        np.empty((groups, 4)),
+        deferred or NOTHING_DEFERRED[dtype],
+        trail_for(size, groups),
+        np.zeros(1, np.int64),
+    )
 
 
 @inner
@@ -91,6 +100,7 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
     rounding = 1e-7 if v.itemsize == 4 else 1e-16
     i = j = group = count = settled = 0
     step = 0.0
+    need(room.deferred, K, stride, 0)
     while True:
         ups, downs = (2 + 2 * group) * width, (3 + 2 * group) * width
         best, where, index, k = splat(v, -math.inf), zero, iota(v), 0
@@ -105,6 +115,7 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
         top = largest(best)
         i, step = int(largest(where_greater(top, best, zero, where))), 0.0
 
+        need(room.deferred, K, stride, i)
         own = v[width + i]
         flat = abs(own) * rounding + rounding**4  # stands in for a curvature that is zero or negative
         best, where, gap, index, k = zero, zero, zero, iota(v), 0
@@ -120,6 +131,7 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
                 return count
         else:
             j = int(largest(where_greater(largest(best), best, zero, where)))
+            need(room.deferred, K, stride, j)
             ceiling = ends(beta[i, group], lo[i, group], hi[i, group], epsilon)[1]
             floor = ends(beta[j, group], lo[j, group], hi[j, group], epsilon)[0]
             room_i, room_j = ceiling - beta[i, group], beta[j, group] - floor
@@ -167,7 +179,18 @@ def descend(
             room.pace[0] = size // 4 + _LEAST_PACE
         else:
             work += (
-                4 * size * leap(K, stride, state, room.summary, room.trail, room.vectors[width:], room.vectors[:width])
+                4
+                * size
+                * leap(
+                    K,
+                    stride,
+                    room.deferred,
+                    state,
+                    room.summary,
+                    room.trail,
+                    room.vectors[width:],
+                    room.vectors[:width],
+                )
             )
             free = room.summary[0, FREE] + room.summary[-1, FREE] * (len(room.summary) - 1)
             room.pace[0] = max(int(free) // 6, size // 16) + _LEAST_PACE

@@ -12,6 +12,7 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import jit
 from widemargin._compute.threads import Team
+from widemargin._kernels.deferred import Deferred, need_all
 from widemargin._kernels.operator import DOUBLE, SINGLE
 from widemargin._solvers.dual.active_set import Members, ascend, no_members
 from widemargin._solvers.dual.optimality import BOTTOM, FREE, LEVEL, TOP, assess, resolution, slopes
@@ -30,6 +31,7 @@ class Means(NamedTuple):
     team: Team
     patience: int  # the work that SMO gets before the problem may be called hard
     spare_bytes: float  # for a compact copy
+    depth: int = 0  # how many times over the matrix is a compact copy
 
 
 class Effort(NamedTuple):
@@ -73,28 +75,25 @@ def _adopt(K: Floats, stride: int, state: Variables, rows: Ints, beta: Floats) -
     return moved
 
 
-def solve_stored(K: Floats, state: Variables, tolerance: Tolerance, limit: int, means: Means, depth: int = 0) -> Effort:
+def solve_stored(
+    K: Floats, state: Variables, tolerance: Tolerance, limit: int, means: Means, deferred: Deferred | None = None
+) -> Effort:
     """Improve ``state`` in place, until the tolerance, the limit of float64, ``limit`` steps or the time limit.
 
-    K is square but for the padding of its rows.
+    K is square but for the padding of its rows. Only a float32 one may have rows ``deferred``.
     """
-    solve = _Solve(K, state, tolerance, limit, means, depth)
+    solve = _Solve(K, state, tolerance, limit, means, deferred)
     solve.run()
     return Effort(solve.steps, solve.work, solve.hard, solve.room.summary[0, LEVEL])
 
 
 class _Solve:
-    def __init__(self, K: Floats, state: Variables, tolerance: Tolerance, limit: int, means: Means, depth: int) -> None:
-        self.K, self.state, self.tolerance, self.limit, self.means, self.depth = (
-            K,
-            state,
-            tolerance,
-            limit,
-            means,
-            depth,
-        )
+    def __init__(
+        self, K: Floats, state: Variables, tolerance: Tolerance, limit: int, means: Means, deferred: Deferred | None
+    ) -> None:
+        self.K, self.state, self.tolerance, self.limit, self.means = K, state, tolerance, limit, means
         self.size, self.stride = K.shape
-        self.room = room_for(self.size, state.beta.shape[1], K.dtype)
+        self.room = room_for(self.size, state.beta.shape[1], K.dtype, deferred)
         self.steps = self.work = 0
         self.gap = self.target = 0.0
         self.hard = False
@@ -112,7 +111,7 @@ class _Solve:
             if self.K.dtype == DOUBLE and free > 300 and self.work > self.next_probe:
                 self._probe_rank(free)
             newton = max(self.means.patience, due, _newton_work(size, free, min(free, self.rank)))
-            if self.K.dtype != DOUBLE and not self.depth:  # rounding may be the cause, and the rank is hidden
+            if self.K.dtype != DOUBLE and not self.means.depth:  # rounding may be the cause, and the rank is hidden
                 newton = min(newton, max(self.means.patience, 200 * size * size))
             if self.work >= newton and self.steps > 2 * size:
                 self.hard, self.coarse = True, False
@@ -162,21 +161,23 @@ class _Solve:
     def _solve_part(self) -> int:
         """Go on with a compact copy of the rows in play, if that pays. Return how many it had."""
         K, state, size = self.K, self.state, self.size
-        if self.depth == len(_parts):
+        if self.means.depth == len(_parts):
             return 0
         live = np.empty(size, np.int64)
         rows = live[: _list_live(state, self.room.summary, live)]
-        count, width, scratch = len(rows), round_up(len(rows), 16), _parts[self.depth]
+        count, width, scratch = len(rows), round_up(len(rows), 16), _parts[self.means.depth]
         dtype = SINGLE if self.coarse and count > _LARGE and self.rank == size else K.dtype
         fits = count * width * dtype.itemsize <= min(self.means.spare_bytes, scratch.largest)
         if not fits or count * dtype.itemsize > 0.55 * size * K.itemsize or count * (count + size // 2) > self.work:
             return 0
         part, matrix = state.of(rows), scratch.take(count * width, dtype)
+        need_all(self.room.deferred, K.reshape(-1), self.stride, rows)
         gather(K.reshape(-1), self.stride, rows, matrix, width)
         aim, left = Tolerance(max(0.9 * self.target, self.gap / 30)), self.limit - self.steps
         # A float32 copy cannot show the rank, so it comes back from time to time.
         left = left if dtype == K.dtype else min(left, 40 * count + self.steps // 2)
-        effort = solve_stored(matrix.reshape(count, width), part, aim, left, self.means, self.depth + 1)
+        deeper = self.means._replace(depth=self.means.depth + 1)
+        effort = solve_stored(matrix.reshape(count, width), part, aim, left, deeper)
         moved = _adopt(K.reshape(-1), self.stride, state, rows, part.beta)
         self.steps += effort.steps
         self.work += effort.work + count * count + moved * size // 2
