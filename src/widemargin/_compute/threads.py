@@ -107,6 +107,10 @@ class Team:
         """The team for one of ``parts`` jobs that run side by side."""
         return self.of(max(1, self.size // parts))
 
+    def side_by_side(self, lanes: int) -> tuple["Team", "Team"]:
+        """A team to run this many jobs at a time, and the team for each job."""
+        return self.of(lanes), self.share(lanes)
+
     def check(self) -> None:
         if self._failures:
             raise CancelledError

@@ -1,4 +1,4 @@
-"""RBF kernels from stored products, so that a search over gamma multiplies wide rows only once."""
+"""RBF and linear kernels from stored products, so that a search over gamma multiplies wide rows only once."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class FromProducts(Operator):
         self._products, self._formula = products, kernel.formula
         squares = products.diagonal() * self._formula.scale**2
         self._offsets = self._formula.bias + self._formula.curl * squares
-        self.reach, self.noise = kernel.reach(squares), np.sqrt(1 + squares)
+        self.reach, self.noise = kernel.reach(squares), np.sqrt(squares + (kernel.name == "rbf"))
 
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
         def some(start: int, stop: int) -> None:

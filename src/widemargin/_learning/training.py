@@ -90,7 +90,7 @@ class _Runner:
         if count > 2 and self.job.operator.concurrent:
             lanes = max(1, min(team.size, count // 2, int(self.job.settings.cache_bytes // SCRATCH_BYTES) + 2))
         self.settings = self.job.settings._replace(cache_bytes=self.job.settings.cache_bytes / lanes)
-        return (team.of(1), team) if lanes == 1 else (team.of(lanes), team.share(lanes))
+        return team.side_by_side(lanes)
 
     def singles(self, tasks: Ints, team: Team) -> list[Trained]:
         outer, inner = self._lanes(len(tasks), team)

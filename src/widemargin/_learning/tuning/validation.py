@@ -95,8 +95,7 @@ class Validation:
         return int(self._path_bytes.searchsorted(self._path_budget / walks, "right"))
 
     def side_by_side(self, count: int, team: Team) -> tuple[Team, Team]:
-        lanes = min(self.lanes, count, team.size)
-        return team.of(lanes), team.share(lanes)
+        return team.side_by_side(min(self.lanes, count, team.size))
 
     def grid(self, lines: list[Line], Cs: list[float], report: Callable[[list[Point]], None]) -> None:
         """Score every C on every line, or as many as the time allows."""
