@@ -97,27 +97,25 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     @by_partition
     def decision_function(self, X: Any) -> Floats:
         """The scores. With two classes there is one for each row, and positive means ``classes_[1]``."""
+        return self._scores(X, self._shaped)
 
-        def shaped(scores: Floats) -> Floats:
-            if self._pairwise and self.decision_function_shape == "ovr":
-                return tally(scores, len(self.classes_), break_ties=True)
-            return scores.ravel() if len(self.classes_) == 2 else scores
-
-        return self._scores(X, shaped)
+    def _shaped(self, scores: Floats) -> Floats:
+        if self._pairwise and self.decision_function_shape == "ovr":
+            return tally(scores, len(self.classes_), break_ties=True)
+        return scores.ravel() if len(self.classes_) == 2 else scores
 
     @by_partition
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-
-        def choose(scores: Floats) -> Ints:
-            if self._sigmoids.size:
-                return self._probabilities(scores).argmax(axis=1)
-            return winners(scores, len(self.classes_), self._pairwise, self.break_ties)
-
-        indices = self._scores(X, choose)
+        indices = self._scores(X, self._chosen)
         return self.classes_.take(indices)
+
+    def _chosen(self, scores: Floats) -> Ints:
+        if self._sigmoids.size:
+            return self._probabilities(scores).argmax(axis=1)
+        return winners(scores, len(self.classes_), self._pairwise, self.break_ties)
 
     def _probabilities(self, scores: Floats) -> Floats:
         return probabilities(scores, self._sigmoids, len(self.classes_), self._pairwise)

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner, jit
-from widemargin._learning.tasks import pairs_of
+from widemargin._compute.matrices import product
 
 FOLDS = 5
 _LEAST_SLOPE = 1e-6
@@ -102,11 +102,35 @@ def _couple(chances: Floats, classes: int) -> Floats:
 
     This is the second method of Wu, Lin and Weng (JMLR 2004), solved directly.
     """
-    first, second = pairs_of(classes).T
-    r = np.zeros((len(chances), classes, classes))
-    r[:, first, second], r[:, second, first] = chances, 1 - chances
-    Q = -r * r.transpose(0, 2, 1)
-    Q[:, range(classes), range(classes)] = np.square(r).sum(axis=1)
-    # p sums to 1, so adding 1 to every entry changes no minimiser, and it makes Q definite.
-    p = np.maximum(np.linalg.solve(Q + 1, np.ones(classes)), 1e-300)
+    p = np.empty((len(chances), classes))
+    _solve_couplings(chances, np.empty((classes, classes)), p)
+    p = np.maximum(p, 1e-300)
     return p / p.sum(axis=1, keepdims=True)
+
+
+@jit
+def _solve_couplings(chances: Floats, Q: Floats, out: Floats) -> None:
+    """For each row, solve (Q + 1) p = 1 by Cholesky's method, in Q's lower triangle.
+
+    p sums to 1, so adding 1 to every entry of Q changes no minimiser, and it makes Q definite.
+    """
+    classes = len(Q)
+    for row in range(len(out)):
+        p, pair = out[row], 0
+        for i in range(classes):
+            Q[i, i] = 1.0
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                r = chances[row, pair]
+                Q[i, i], Q[j, j], Q[j, i] = Q[i, i] + (1 - r) ** 2, Q[j, j] + r**2, 1 - r * (1 - r)
+                pair += 1
+        for i in range(classes):  # a column at a time, since its entries do not wait for each other
+            done = Q[i, :i]
+            Q[i, i] = 1 / math.sqrt(Q[i, i] - product(done, done))
+            p[i] = (1 - product(done, p)) * Q[i, i]
+            for j in range(i + 1, classes):
+                Q[j, i] = (Q[j, i] - product(done, Q[j])) * Q[i, i]
+        for i in range(classes - 1, -1, -1):
+            p[i] *= Q[i, i]
+            for j in range(i):
+                p[j] -= Q[i, j] * p[i]

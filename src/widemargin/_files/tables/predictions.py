@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from widemargin._compute.arrays import Array, Floats, Matrix
+from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._estimators.kernel_classifiers import KernelClassifier
 from widemargin._files.tables.model import TableModel
 from widemargin._files.tables.table import Table, listed
 from widemargin._files.tables.tallies import ClassTally, ErrorTally, Surprises
 from widemargin._files.tables.target import CLASSIFICATION, ONE_CLASS, REGRESSION
-from widemargin._learning.voting import tally
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or a lone sign.
 _FORMULA = r"^\s*[=+\-@].|^[\t\r]"
@@ -59,15 +59,10 @@ class Predictions:
         if model.task_ == ONE_CLASS:
             scores = estimator.decision_function(X)
             return scores, {"prediction": np.where(scores >= 0, 1, -1), "score": scores}
-        classes, chances = model.classes_, {}
-        if getattr(estimator, "_sigmoids", np.empty(0)).size:
-            probabilities, scores = _probabilities_and_scores(estimator, X)
-            codes = probabilities.argmax(axis=1)
-            chances = {f"p_{label}": column for label, column in zip(classes.tolist(), probabilities.T, strict=True)}
-        else:
-            codes, scores = classes.searchsorted(estimator.predict(X)), estimator.decision_function(X)
-        scores = scores if scores.ndim == 1 else scores[np.arange(len(codes)), codes]
-        return codes, {"prediction": pl.Series(classes.tolist()).gather(codes), "score": scores} | chances
+        classes, (codes, scores, chances) = model.classes_.tolist(), _classify(estimator, X)
+        score = scores[np.arange(len(codes)), codes if len(classes) > 2 else 0]
+        named = {f"p_{label}": column for label, column in zip(classes, chances.T, strict=False)}
+        return codes, {"prediction": pl.Series(classes).gather(codes), "score": score} | named
 
     def _score(self, table: Table, target: str, predicted: Array) -> None:
         try:
@@ -83,16 +78,21 @@ class Predictions:
             self.surprises.note(table, target, "of a class unseen in training, which count as errors", strange)
 
 
-def _probabilities_and_scores(classifier: Any, X: Matrix) -> tuple[Floats, Floats]:
-    """``predict_proba`` and ``decision_function``, from one evaluation of the kernel."""
-    count = len(classifier.classes_)
+def _classify(classifier: Any, X: Matrix) -> tuple[Ints, Floats, Floats]:
+    """The places of the predicted classes, ``decision_function`` as columns, and any probabilities."""
+    classes = classifier.classes_
+    if not isinstance(classifier, KernelClassifier):
+        scores = classifier.decision_function(X).reshape(X.shape[0], -1)
+        return classes.searchsorted(classifier.predict(X)), scores, scores[:, :0]
+    count = len(classes) if classifier._sigmoids.size else 0
 
-    def both(scores: Floats) -> Floats:
-        by_class = tally(scores, count, break_ties=True) if classifier._pairwise else scores
-        return np.hstack([classifier._probabilities(scores), by_class])
+    def answers(scores: Floats) -> Floats:  # all from one evaluation of the kernel
+        chances = classifier._probabilities(scores) if count else scores[:, :0]
+        codes = chances.argmax(axis=1) if count else classifier._chosen(scores)
+        return np.column_stack([codes, chances, classifier._shaped(scores)])
 
-    answers = classifier._scores(X, both)
-    return answers[:, :count], answers[:, count:] if count > 2 else answers[:, count]
+    codes, chances, scores = np.hsplit(classifier._scores(X, answers), [1, 1 + count])
+    return codes[:, 0].astype(np.int64), scores, chances
 
 
 def _escaped(text: pl.Expr) -> pl.Expr:
