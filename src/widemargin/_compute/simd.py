@@ -327,6 +327,18 @@ def store_stack(_: Any, array: Any, offset: Any, stride: Any, rows: Any, stack: 
 
 
 @intrinsic
+def splat_stack(_: Any, array: Any, offset: Any, stride: Any) -> Any:
+    """An element from each of ``STACK`` rows, in every lane of that row's vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emitter = Emitter(context, builder, Vector(array.dtype))
+        pointers = emitter.row_pointers(args[0], array, args[1], args[2], args[2].type(STACK))
+        return cgutils.pack_array(builder, emitter.splat(emitter.builder.load(pointers)))
+
+    return Vector(array.dtype, stacked=True)(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def stacked(_: Any, value: Any) -> Any:
     """A stack with this vector in every row."""
 

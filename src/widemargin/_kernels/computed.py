@@ -15,6 +15,7 @@ from widemargin._kernels.dense import DenseRows, DistantRows
 from widemargin._kernels.formula import EXP2, POWER, Kernel
 from widemargin._kernels.layouts import DenseLayout, LatticeLayout, lattice_of, lay_out, origin_of
 from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product, epsilon
+from widemargin._kernels.sums import column_sums
 from widemargin._kernels.twins import first_equal, has_many_twins
 
 _DISTANT = 1e4  # the |u|^2 beyond which float32 products lose an RBF value's third digit
@@ -134,7 +135,7 @@ class ComputedKernel(Operator):
         limit = self.layout.pack_limit(dtype)
         for first in range(0, len(columns), limit):
             pack = self.pack(columns[first : first + limit], dtype, team)
-            sums = tiles.column_sums(stacked[:, first : first + limit], dtype)
+            sums = column_sums(stacked[:, first : first + limit], dtype)
             self.sweep(tiles.add, self.rows, rows, pack, out, sums, team)
         if weighed:
             _bound_rounding(self.noise, frozen(rows), epsilon(dtype), out)

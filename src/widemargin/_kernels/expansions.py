@@ -15,8 +15,8 @@ from widemargin._kernels.formula import Kernel
 from widemargin._kernels.layouts import LatticeLayout, SparseLayout, origin_of
 from widemargin._kernels.linear import shifted
 from widemargin._kernels.operator import DOUBLE, SINGLE
+from widemargin._kernels.sums import Sums, column_sums
 from widemargin._kernels.supplied import blocks, count_objects
-from widemargin._kernels.tiles import Sums
 
 
 class Expansion(Protocol):
@@ -67,10 +67,10 @@ class ComputedExpansion:
     def _pack(self, sums: Sums, dtype: np.dtype[Any], team: Team, keep: bool) -> Any:
         count, limit = sums.weights.shape[1], self._kernel.layout.pack_limit(dtype)
 
-        def part(first: int) -> tuple[Pack, Sums]:
+        def part(first: int) -> tuple[Pack, Any]:
             columns = np.arange(first, min(count, first + limit))
             weights = sums.weights[:, first : first + limit]
-            return self._kernel.pack(columns, dtype, team, keep), tiles.column_sums(
+            return self._kernel.pack(columns, dtype, team, keep), column_sums(
                 weights, dtype, sums.edges - first, sums.outputs
             )
 

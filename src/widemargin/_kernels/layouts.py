@@ -67,13 +67,15 @@ class Layout(abc.ABC):
 
 
 def _tile_work(height: int, width: int, line: int, dtype: np.dtype[Any], slots: Ints = _NO_SLOTS) -> Work:
-    memory = _work.take(height * (width + line + 1), dtype)
+    memory = _work.take(height * (width + line + 1) + 16 * STACK, dtype)
+    spare, memory = memory[: 16 * STACK], memory[16 * STACK :]
     size = height * width
     return Work(
         memory[:size].reshape(height, width),
         memory[size + height :],
         memory[size : size + height],
         _ZEROS[dtype],
+        spare,
         slots,
     )
 

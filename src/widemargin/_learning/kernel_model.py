@@ -17,8 +17,8 @@ from widemargin._kernels.formula import Kernel
 from widemargin._kernels.layouts import squared_distances
 from widemargin._kernels.linear import LinearKernel
 from widemargin._kernels.operator import Operator, Subset
+from widemargin._kernels.sums import Sums
 from widemargin._kernels.supplied import StoredKernel, count_objects, supplied_operator, take_objects
-from widemargin._kernels.tiles import Sums
 from widemargin._solvers.cluster.crew import Crew, Seat, surviving
 from widemargin._solvers.cluster.kernel import ClusterKernel
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin._compute.arrays import Floats, Ints, distinct
-from widemargin._kernels.tiles import Sums
+from widemargin._kernels.sums import Sums
 
 
 class Stack(NamedTuple):
