@@ -117,8 +117,9 @@ def against_peers(options):
     for title, workloads in (("Linear fits", WORKLOADS), ("Small linear fits", SMALL)):
         if not (workloads := chosen(workloads, options)):
             continue
-        columns = "scikit-learn", "speed-up", "its excess", "LIBLINEAR", "speed-up", "its excess"
-        table = Table(f"{title} (seconds; excess is a peer's objective over ours, less 1)", "", "widemargin", *columns)
+        columns = "scikit-learn, s", "Ratio", "Its excess", "LIBLINEAR, s", "Ratio", "Its excess"
+        with_liblinear = multicore and workloads[0].solver is not None
+        table = Table(title, "Workload", "Fit, s", *columns[: 6 if with_liblinear else 3])
         ratios = {"scikit-learn": [], "LIBLINEAR": []}
         for workload in workloads:
             X, y = workload.load(options.data)

@@ -41,8 +41,8 @@ class Workload(NamedTuple):
 
 
 def run(options):
-    columns = "rows", "seconds", "growth", "steps", "gap", "input MB", "extra MB"
-    table = Table("LinearSVC at a tenth of the size and at full size", "", *columns)
+    columns = "Rows", "Fit, s", "Growth", "Input, MB", "Extra, MB"
+    table = Table("LinearSVC at a tenth of the size and at full size", "Workload", *columns)
     for workload in chosen([Workload("dense", dense, 10_000_000), Workload("text", text, 1_000_000)], options):
         before = {}
         for rows in (workload.rows // 10, workload.rows):
@@ -53,5 +53,5 @@ def run(options):
                 extra = peak_megabytes(lambda: model.fit(X, y))  # noqa: B023 (this also warms up)
                 seconds, _ = timed(lambda: model.fit(X, y))  # noqa: B023
                 growth, before[loss] = seconds / before[loss] if loss in before else None, seconds
-                figures = seconds, growth, model.n_iter_, model.duality_gap_, size, extra
+                figures = seconds, growth, size, extra
                 table.row(f"{workload.name}, {loss}", f"{rows:,}", *figures)

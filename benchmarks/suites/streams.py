@@ -48,30 +48,25 @@ def _streamed(model, X, y):
 
 
 def run(options):
-    columns = (
-        "default s",
-        "excess",
-        "left to run",
-        "M rows/s",
-        "SGD s",
-        "SGD excess",
-        "reached in",
-        "sooner",
-        "SGD M rows/s",
-    )
-    table, ratios = Table("Pegasos (excess is the objective over the optimum, less 1)", "", *columns), []
+    races, defaults = [], []
     for workload in chosen(WORKLOADS, options):
         X, y = workload.load(options.data)
         exact = LinearSVC(loss="hinge", C=1 / (ALPHA * len(y)), intercept_scaling=np.inf, tol=1e-6).fit(X, y)
         least = objective(exact, X, y)
         patient = PegasosClassifier(tol=3e-3, random_state=0).fit(X, y)
         seconds, default = timed(functools.partial(PegasosClassifier(random_state=0).fit, X, y))
-        cells = [seconds, *(objective(model, X, y) / least - 1 for model in (default, patient))]
-        cells.append(_streamed(PegasosClassifier(), X, y))
+        excesses = (f"{objective(model, X, y) / least - 1:.2%}" for model in (default, patient))
+        rates = _streamed(PegasosClassifier(), X, y), _streamed(SGDClassifier(), X, y) if options.peers else None
+        defaults.append((workload.name, seconds, *excesses, *rates))
         if options.peers:
             theirs, peer = timed(functools.partial(SGDClassifier(n_jobs=-1, random_state=0).fit, X, y))
             ours, _ = timed(functools.partial(_first_to_reach(objective(peer, X, y), X, y).fit, X, y))
-            ratios.append(theirs / ours)
-            cells += [theirs, objective(peer, X, y) / least - 1, ours, ratios[-1], _streamed(SGDClassifier(), X, y)]
-        table.row(workload.name, *cells)
-    summarise("Sooner than SGDClassifier", ratios)
+            races.append((workload.name, theirs, f"{objective(peer, X, y) / least - 1:.2%}", ours, theirs / ours))
+    table = Table("To one objective", "Workload", "SGDClassifier, s", "Its excess", "Pegasos, s", "Ratio")
+    for row in races:
+        table.row(*row)
+    summarise("Sooner than SGDClassifier", [row[-1] for row in races])
+    columns = "Fit, s", "Its excess", "At tol=3e-3", "Streaming", "SGDClassifier streaming"
+    table = Table("Default fits, and streams", "Workload", *columns)
+    for row in defaults:
+        table.row(*row)

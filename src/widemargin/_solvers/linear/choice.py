@@ -65,15 +65,14 @@ def _cold_start(ridge: Ridge, loss: Loss | MulticlassLoss) -> Floats:
     return theta
 
 
-def _newton_sigma(rows: Rows, loss: Loss | MulticlassLoss, smooth: bool, warm: bool) -> float:
-    """Corners are first rounded over about the spread of the targets, or less from a good start."""
+def _newton_sigma(rows: Rows, loss: Loss | MulticlassLoss, smooth: bool, sharpness: float) -> float:
+    """Corners are first rounded over about the spread of the targets, divided by ``sharpness``."""
     sigma = 0.5
     if isinstance(loss, Loss) and loss.epsilon is not None:
         mean = np.average(loss.targets, weights=loss.costs)
         spread = np.average(np.abs(loss.targets - mean), weights=loss.costs)
         sigma = 1 / float(max(spread, 1e-6 * abs(mean)) or 1.0)
-    if warm:
-        sigma *= 9
+    sigma *= sharpness
     if rows.roomy:
         stiffness = product(loss.costs, rows.squared_norms) / np.count_nonzero(loss.costs)
         if not math.isfinite(stiffness):
@@ -121,8 +120,11 @@ def solve_l2(
         ridge = Ridge(models, rotation.rows.width, design.stiffness, rotation.centre)
         factorise = theta.size <= _LARGEST_SYSTEM
     warm = _place_better(shard, ridge, theta, _cold_start(ridge, loss))
+    sharpness = 1 if not warm else 9 if steps else 50  # an earlier optimum is nearer than where descent gave up
     newton = Newton(shard, ridge, monitor, team, factorise)
-    status, gap, steps = newton.minimise(theta.reshape(-1), _newton_sigma(rows, loss, shard.smooth, warm), tol, steps)
+    status, gap, steps = newton.minimise(
+        theta.reshape(-1), _newton_sigma(rows, loss, shard.smooth, sharpness), tol, steps
+    )
     if rotate:
         theta = rotation.outward(theta)
     return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)

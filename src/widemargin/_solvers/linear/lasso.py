@@ -56,8 +56,8 @@ def minimise_l1(
                 pull = rows.combine(shard.beta[0], team)
                 if monitor.limit(steps) or _gap(part, price, sums, pull) < max(gap / 30, tol / 2):
                     break
-            goal = _minimise_model(rows, shard.curvatures, part, pull, price, monitor, team)
-            sums, steps = _advance(shard, rows, sums, part, goal, pull, price), steps + 1
+            direction = _minimise_model(rows, shard.curvatures, part, pull, price, monitor, team)
+            sums, steps = _advance(shard, rows, sums, part, direction, pull, price), steps + 1
         theta[chosen] = part
 
 
@@ -84,13 +84,13 @@ def _working_set(rows: Rows, theta: Floats, pull: Floats) -> tuple[Ints, Rows]:
 
 
 def _advance(
-    shard: RowShard, rows: Rows, sums: Sums, theta: Floats, goal: Floats, pull: Floats, prices: Floats
+    shard: RowShard, rows: Rows, sums: Sums, theta: Floats, direction: Floats, pull: Floats, prices: Floats
 ) -> Sums:
-    """Move theta towards the goal, halving the step until the objective falls enough."""
-    direction = goal - theta
+    """Move theta along the direction, halving the step until the objective falls enough."""
     shard.aim(direction, rows)
     before = sums.loss + product(prices, np.abs(theta))
-    if not math.isfinite(promised := product(prices, np.abs(goal) - np.abs(theta)) - product(pull, direction)):
+    promised = product(prices, np.abs(theta + direction) - np.abs(theta)) - product(pull, direction)
+    if not math.isfinite(promised):
         raise overflow()
     step, sums = 1.0, shard.respond(math.inf, 1.0)
     while step > 1e-12:
@@ -106,34 +106,37 @@ def _advance(
 def _minimise_model(
     rows: Rows, curvatures: Floats, theta: Floats, pull: Floats, prices: Floats, monitor: Monitor, team: Team
 ) -> Floats:
-    """The minimum of ``p'Hp / 2 - pull.p + prices.|theta + p|``, as ``theta + p``."""
-    size, goal, enough = len(theta), theta.copy(), 0.0
+    """The p that minimises ``p'Hp / 2 - pull.p + prices.|theta + p|``.
+
+    It is kept apart from theta: on large features, a step too small to change theta still changes the gap.
+    """
+    size, p, enough = len(theta), np.zeros(len(theta)), 0.0
 
     def descend(lines: Rows, diagonal: Floats, image: Floats, hessian: Floats | None) -> bool:
         nonlocal enough
         if not np.isfinite(diagonal).all():
             raise overflow()
         sweeps = max(1, min(30, int(LONGEST_CALL / (size * lines.cost))))
-        arguments = lines.packed, hessian is None, diagonal, pull, prices, goal, image
+        arguments = lines.packed, hessian is None, diagonal, pull, prices, theta, p, image
         enough = enough or 1e-3 * _sweep(*arguments, 1, 0.0)
         for _ in range(120 // sweeps):
             team.check()
             if _sweep(*arguments, sweeps, enough) <= enough or monitor.expired:
                 return True
             if hessian is not None:
-                _solve_for_signs(hessian, pull, prices, goal, image, monitor, team)
+                _solve_for_signs(hessian, pull, prices, theta, p, image, monitor, team)
         return False
 
     if size > _LARGEST_GRAM + 1 or size**2 > 4 * rows.count * rows.entries > 0:  # H is larger than the rows
         columns = _weighted_columns(rows, curvatures)
         if descend(columns, columns.squared_norms, np.zeros(columns.width), None) or size > _LARGEST_GRAM + 1:
-            return goal
+            return p
     hessian = gram.gram(rows, curvatures, team)
     _mirror(hessian)
     lines = Rows(hessian, False)
-    image = lines.combine(np.append(goal - theta, np.zeros(len(hessian) - size)), team)[:-1]
+    image = lines.combine(np.append(p, np.zeros(len(hessian) - size)), team)[:-1]
     descend(lines, hessian.diagonal()[:size].copy(), image, hessian)
-    return goal
+    return p
 
 
 def _weighted_columns(rows: Rows, curvatures: Floats) -> Rows:
@@ -150,26 +153,27 @@ def _weighted_columns(rows: Rows, curvatures: Floats) -> Rows:
 
 
 def _solve_for_signs(
-    hessian: Floats, pull: Floats, prices: Floats, goal: Floats, image: Floats, monitor: Monitor, team: Team
+    hessian: Floats, pull: Floats, prices: Floats, theta: Floats, p: Floats, image: Floats, monitor: Monitor, team: Team
 ) -> None:
-    """Move to the model's minimum among points with the goal's signs, dropping each feature that reaches zero."""
-    used = np.flatnonzero(goal)
+    """Move to the model's minimum among points with the signs of ``theta + p``, dropping features that reach zero."""
+    used = np.flatnonzero(theta + p)
     size, lines = len(used), hessian[used]
     if not size:
         return
     factor = np.zeros(gram.padded(size))
     factor[:size, :size] = lines[:, used]
     # With more features in use than rows near the margin, the system is singular without the nudge.
-    np.fill_diagonal(factor, factor.diagonal() * (1 + 1e-11))
+    np.fill_diagonal(factor, factor.diagonal() * (1 + 1e-14))
     gram.factorise(factor, size, team)
-    point, signs = goal[used], np.sign(goal[used]) * (prices[used] > 0)
+    origin, point = theta[used], p[used]
+    signs = np.sign(origin + point) * (prices[used] > 0)
     move = pull[used] - image[used] - prices[used] * signs
     gram.solve(factor, move)
     # Holding a feature at zero takes a term of rank one from the inverse, which is cheaper than a new factor.
     terms, held = np.zeros((size, size)), np.zeros(size, bool)
     for count in range(size):
         team.check()
-        reach = np.divide(-point, move, out=np.full(size, np.inf), where=move * signs < 0)
+        reach = np.divide(-(origin + point), move, out=np.full(size, np.inf), where=move * signs < 0)
         first = int(reach.argmin())
         point += min(reach[first], 1.0) * move
         if reach[first] >= 1 or monitor.expired:
@@ -178,14 +182,14 @@ def _solve_for_signs(
         column[first] = 1
         gram.solve(factor, column)
         column -= Rows(terms[:count], False).combine(terms[:count, first].copy(), team)[:-1]
-        point[first] = 0
+        point[first] = -origin[first]
         if not column[first] > 0:
             break
         terms[count], held[first] = column / math.sqrt(column[first]), True
         move = (1 - reach[first]) * (move - move[first] / column[first] * column)
         move[held] = 0
-    image += Rows(lines, False).combine(point - goal[used], team)[:-1]
-    goal[used] = point
+    image += Rows(lines, False).combine(point - p[used], team)[:-1]
+    p[used] = point
 
 
 @jit
@@ -202,7 +206,8 @@ def _sweep(
     diagonal: Floats,
     pull: Floats,
     prices: Floats,
-    goal: Floats,
+    theta: Floats,
+    p: Floats,
     image: Floats,
     sweeps: int,
     enough: float,
@@ -214,15 +219,18 @@ def _sweep(
     gain = 0.0
     for _ in range(sweeps):
         gain = 0.0
-        for j in range(len(goal)):
-            force = pull[j] - (dot(lines, j, image) if factored else image[j]) + diagonal[j] * goal[j]
-            surplus = abs(force) - prices[j]
-            best = math.copysign(surplus, force) / diagonal[j] if surplus > 0 and diagonal[j] > 0 else 0.0
-            change = best - goal[j]
-            if change != 0 and (diagonal[j] > 0 or prices[j] > 0):
-                goal[j] = best
-                gain += diagonal[j] * change * change
-                add_row(lines, j, change, image)
+        for j in range(len(p)):
+            now, force = theta[j] + p[j], pull[j] - (dot(lines, j, image) if factored else image[j])
+            up, down = (force - prices[j]) / diagonal[j], (force + prices[j]) / diagonal[j]
+            if diagonal[j] > 0 and (now + up > 0 or now + down < 0):
+                change = up if now + up > 0 else down
+                p[j] += change
+            elif now != 0 and (diagonal[j] > 0 or prices[j] > 0):
+                change, p[j] = -now, -theta[j]
+            else:
+                continue
+            gain += diagonal[j] * change * change
+            add_row(lines, j, change, image)
         if gain <= enough:
             break
     return gain

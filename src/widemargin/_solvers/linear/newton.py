@@ -86,9 +86,12 @@ class Newton:
             return self._conjugate_gradients(gradient, damping, accuracy)
         hessian = self.shard.curvature()
         self.ridge.add_to(hessian)
-        if damping:
+        if self.ridge.free:
             at = np.arange(len(gradient))[self.ridge.intercepts]
-            hessian[at, at] += damping + 1e-15 * hessian[at, at].max()
+            largest = hessian[at, at].max()
+            hessian[at, at] += damping + 1e-15 * largest
+            if len(at) > 1:  # only differences matter, and their sum would drift until they were lost in rounding
+                hessian[np.ix_(at, at)] += largest / len(at)
         gram.factorise(hessian, len(gradient), self.team)
         direction = -gradient
         gram.solve(hessian, direction)
