@@ -33,6 +33,9 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}  # for an ``overload``
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 

@@ -23,21 +23,23 @@ class Deferred(NamedTuple):
     waiting: Array  # for each row, whether it is still to be computed; empty if none is
 
 
-NOTHING_DEFERRED: dict[Any, Deferred] = {
-    np.dtype(dtype): Deferred(Formula(0, 1, 1.0, 0.0, 0.0), np.empty(0, dtype), np.empty(0, np.bool_))
-    for dtype in (np.float32, np.float64)
-}
+_NOTHING = Deferred(Formula(0, 1, 1.0, 0.0, 0.0), np.empty(0, np.float32), np.empty(0, np.bool_))
+
+
+def nothing_deferred(dtype: np.dtype[Any]) -> Deferred | None:
+    """An empty one spares float32 a second compilation; None spares float64 the code that it never needs."""
+    return _NOTHING if dtype == np.float32 else None
 
 
 @inner(inline=True)
-def need(deferred: Deferred, K: Floats, stride: int, i: int) -> None:
+def need(deferred: Deferred | None, K: Floats, stride: int, i: int) -> None:
     """Call this before reading row i of the flat K, apart from its diagonal."""
-    if len(deferred.waiting) and deferred.waiting[i]:
+    if deferred is not None and len(deferred.waiting) and deferred.waiting[i]:
         _compute_row(deferred, K, stride, i)
 
 
 @jit
-def need_all(deferred: Deferred, K: Floats, stride: int, rows: Ints) -> None:
+def need_all(deferred: Deferred | None, K: Floats, stride: int, rows: Ints) -> None:
     for i in rows:
         need(deferred, K, stride, i)
 
@@ -70,10 +72,11 @@ def _write_diagonal(deferred: Deferred, K: Floats, stride: int, spare: Floats) -
 
 
 def begin(rows: DenseRows, index: Ints, formula: Formula, K: Floats) -> Deferred:
-    """Write the diagonal of the kernel matrix of the rows ``index``, and prepare for the rest."""
+    """Write the diagonal and the first row of the kernel matrix of the rows ``index``, and prepare for the rest."""
     depth, stride = len(rows.centre), K.shape[1]
     features, spare = aligned((depth + 1) * stride, K.dtype), np.empty(max(stride, PACK_ROWS * depth), K.dtype)
     pack(rows, index, 0, stride, formula, DenseColumns(features[stride:], features[:stride]), stride, spare)
     deferred = Deferred(formula, features, np.ones(len(index), np.bool_))
     _write_diagonal(deferred, K.reshape(-1), stride, spare)
+    need_all(deferred, K.reshape(-1), stride, np.zeros(1, np.int64))
     return deferred

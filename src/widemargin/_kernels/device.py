@@ -37,7 +37,7 @@ def device_named(name: str) -> torch.device:
 
 
 def _link(products: torch.Tensor, link: int, degree: int) -> torch.Tensor:
-    """``formula.apply_link`` for tensors, in place."""
+    """``formula.linked`` for tensors, in place."""
     return products.exp2_() if link == EXP2 else products.tanh_() if link == TANH else products.pow_(degree)
 
 

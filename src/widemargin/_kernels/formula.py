@@ -6,7 +6,7 @@ common scale and offset(u) = bias + curl |u|^2. So one matrix product serves the
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,8 +73,11 @@ def linked(formula: Formula, products: Vec) -> Vec:
 
 
 @inner
-def apply_link(formula: Formula, source: Floats, rows: int, first: int, count: int, target: Floats, at: int) -> None:
-    """Write ``source[:rows, first:][:, :count]``, linked and rounded up to whole vectors, to ``target[:, at:]``."""
+def apply_link(formula: Formula, source: Floats, rows: int, first: Any, count: int, target: Floats, at: Any) -> None:
+    """Write ``source[:rows, first:][:, :count]``, linked and rounded up to whole vectors, to ``target[:, at:]``.
+
+    Pass no literal offsets: Numba would compile again for each.
+    """
     read, write = source.shape[1], target.shape[1]
     for top in range(0, rows, STACK):
         k = 0

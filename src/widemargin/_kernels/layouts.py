@@ -1,4 +1,4 @@
-"""How rows are laid out for the tile loop: dense or sparse, whichever their density makes cheaper."""
+"""How rows are laid out for the tile loop: dense, sparse or on a lattice, whichever is cheapest."""
 
 import abc
 from typing import Any

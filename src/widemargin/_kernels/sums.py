@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import overload
 
 from widemargin._compute.arrays import Floats, Ints, round_up
-from widemargin._compute.jit import OPTIONS, inner
+from widemargin._compute.jit import INNER_OPTIONS, inner
 from widemargin._compute.simd import (
     STACK,
     Vec,
@@ -64,7 +64,7 @@ def weigh(formula: Formula, tile: Floats, spare: Floats, first: int, count: int,
     """Link a tile of products, whose ``count`` columns start at K's column ``first``, and add its sums to ``out``."""
 
 
-@overload(weigh, jit_options=OPTIONS, strict=False)
+@overload(weigh, jit_options=INNER_OPTIONS, strict=False)
 def _weigh(formula: Any, tile: Any, spare: Any, first: Any, count: Any, sums: Any, out: Any) -> Any:
     return {_OneRun: _weigh_one_run, Sums: _weigh_runs, _Transposed: _weigh_many}[sums.instance_class]
 
@@ -95,7 +95,7 @@ def _weigh_one_run(formula, tile, spare, first, count, sums, out):  # type: igno
 
 def _weigh_runs(formula, tile, spare, first, count, sums, out):  # type: ignore[no-untyped-def]
     step, stride = lanes(tile), tile.shape[1]
-    apply_link(formula, tile, len(out), 0, count, tile, 0)
+    apply_link(formula, tile, len(out), np.intp(0), count, tile, np.intp(0))
     for run in range(len(sums.outputs)):
         begin, end = max(sums.edges[run] - first, 0), min(sums.edges[run + 1] - first, count)
         for top in range(0, len(out) if begin < end else 0, STACK):
@@ -113,7 +113,7 @@ def _weigh_runs(formula, tile, spare, first, count, sums, out):  # type: ignore[
 def _weigh_many(formula, tile, spare, first, count, sums, out):  # type: ignore[no-untyped-def]
     """With a vector across the outputs, a short run needs no masks and no sums across lanes."""
     step, stride = lanes(tile), tile.shape[1]
-    apply_link(formula, tile, len(out), 0, count, tile, 0)
+    apply_link(formula, tile, len(out), np.intp(0), count, tile, np.intp(0))
     for top in range(0, len(out), STACK):
         for run in range(len(sums.outputs)):
             begin, end = max(sums.edges[run] - first, 0), min(sums.edges[run + 1] - first, count)

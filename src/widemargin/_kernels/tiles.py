@@ -5,10 +5,11 @@ A tile is small enough to stay in the processor's cache, so summed kernel values
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.extending import overload
 
 from widemargin._compute.arrays import Floats, Ints
-from widemargin._compute.jit import OPTIONS, jit
+from widemargin._compute.jit import INNER_OPTIONS, jit
 from widemargin._kernels import dense, lattice, sparse
 from widemargin._kernels.formula import Formula, apply_link
 from widemargin._kernels.sums import weigh
@@ -29,7 +30,7 @@ def products(rows: Any, index: Ints, formula: Formula, columns: Any, first: int,
     """Fill ``work.tile`` with the link's argument, for the rows ``index`` and ``count`` columns from ``first``."""
 
 
-@overload(products, jit_options=OPTIONS, strict=False)
+@overload(products, jit_options=INNER_OPTIONS, strict=False)
 def _products(rows: Any, *_: Any) -> Any:
     if rows.instance_class is sparse.SparseRows:
         return sparse.products
@@ -47,7 +48,7 @@ def fill(rows: Any, index: Ints, formula: Formula, columns: Any, count: int, wor
         for first in range(0, count, width):
             strip = min(width, count - first)
             products(rows, some, formula, columns, first, strip, work)
-            apply_link(formula, work.tile, len(some), 0, strip, out[top:], at + first)
+            apply_link(formula, work.tile, len(some), np.intp(0), strip, out[top:], at + first)
 
 
 @jit

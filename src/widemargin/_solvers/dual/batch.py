@@ -68,7 +68,7 @@ def _attempt(
             gather(gram, stride, places[a:b], K, width)
         make_feasible(state, stack.totals[k], every)
         _set_gradient(K, width, stack.p[a:b], state, room)
-        room.pace[0] = 0
+        room.begun[0] = False
         out.steps[k] = descend(K, width, state, stack.tolerance, limit, budget, room)[0]
         _set_gradient(K, width, stack.p[a:b], state, room)  # afresh, without the steps' rounding
         gap, out.targets[k] = assess(state, every, stack.tolerance, room.summary)

@@ -6,17 +6,18 @@ the gradient's change over the same stretch is that product.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats
+from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.jit import inner
 from widemargin._compute.simd import fma, iota, lanes, largest, load, maximum, splat, where_greater
-from widemargin._kernels.deferred import Deferred, need
-from widemargin._solvers.dual.optimality import LEVEL, ends, is_free
+from widemargin._kernels.deferred import need
+from widemargin._solvers.dual.optimality import FREE, LEVEL, ends, is_free
 from widemargin._solvers.dual.problem import Variables
 
+_LEAST_PACE = 32
 _BENDS = 8  # the most bounds that one leap turns at
 _FARTHEST = 30.0  # times the direction, whose rounding a leap multiplies
 
@@ -28,15 +29,19 @@ class Trail(NamedTuple):
     g: Floats
     direction: Floats
     fall: Floats  # K times the direction
+    pace: Ints  # one element: the steps from leap to leap
 
 
-def trail_for(size: int, groups: int) -> Trail:
+def trail_for(size: int, groups: int) -> Trail | None:
+    """None for a problem so small that it takes few steps. That also keeps this file out of a first compilation."""
+    if size < 4 * _LEAST_PACE:
+        return None
     variables, rows = np.empty((2, size * groups)), np.empty((2, size))
-    return Trail(variables[0], rows[0], variables[1], rows[1])
+    return Trail(variables[0], rows[0], variables[1], rows[1], np.zeros(1, np.int64))
 
 
 @inner
-def mark(state: Variables, trail: Trail) -> int:
+def _mark(state: Variables, trail: Trail) -> int:
     """Take the direction from the last mark to here. Return how many of its variables are no longer free."""
     beta, lo, hi, stuck = state.beta.reshape(-1), state.lo.reshape(-1), state.hi.reshape(-1), 0
     for k in range(len(beta)):
@@ -49,7 +54,7 @@ def mark(state: Variables, trail: Trail) -> int:
 
 @inner
 def _hand_over(
-    K: Floats, stride: int, deferred: Deferred, state: Variables, trail: Trail, merit: Floats, i: int, group: int
+    K: Floats, stride: int, deferred: Any, state: Variables, trail: Trail, merit: Floats, i: int, group: int
 ) -> bool:
     """Give a variable's part in the direction to the nearest free one of its group, if there is any."""
     size, groups = state.beta.shape
@@ -106,18 +111,18 @@ def _advance(state: Variables, trail: Trail, length: float) -> bool:
     return bool(taken < length)
 
 
-@inner
-def leap(
+@inner(inline=True)
+def _leap(
     K: Floats,
     stride: int,
-    deferred: Deferred,
+    deferred: Any,
     state: Variables,
     summary: Floats,
     trail: Trail,
     diagonal: Floats,
     spare: Floats,
 ) -> int:
-    """After a ``mark``, search along its direction, turning at the bounds. Return how many passes that took."""
+    """After a ``_mark``, search along its direction, turning at the bounds. Return how many passes that took."""
     size, groups = state.beta.shape
     beta, lo, hi, passes = state.beta.reshape(-1), state.lo.reshape(-1), state.hi.reshape(-1), 0
     for i in range(size, len(spare)):
@@ -130,16 +135,46 @@ def leap(
                 free = is_free(beta[k], lo[k], hi[k])
                 spare[i] = -diagonal[i] if free else -math.inf
                 stuck += (trail.direction[k] != 0) & ~free
-            passes, i = passes + stuck + 2, 0
-            while stuck:
-                if trail.direction[i * groups + group] != 0 and not is_free(
-                    state.beta[i, group], state.lo[i, group], state.hi[i, group]
+            passes += stuck + 2
+            for i in range(size if stuck else 0):
+                if (
+                    trail.direction[i * groups + group] != 0
+                    and not is_free(state.beta[i, group], state.lo[i, group], state.hi[i, group])
+                    and not _hand_over(K, stride, deferred, state, trail, spare, i, group)
                 ):
-                    if not _hand_over(K, stride, deferred, state, trail, spare, i, group):
-                        return passes
-                    stuck -= 1
-                i += 1
+                    return passes
         length = _best_length(state, summary, trail)
         if not (length > 0 and _advance(state, trail, length)):
             break
     return passes
+
+
+@inner
+def start_trail(state: Variables, trail: Trail | None) -> None:
+    if trail is not None:
+        _mark(state, trail)
+        trail.pace[0] = len(state.g) // 4 + _LEAST_PACE
+
+
+@inner(inline=True)
+def steps_before_leap(trail: Trail | None, most: int) -> int:
+    return most if trail is None else min(most, trail.pace[0])
+
+
+@inner
+def follow(
+    K: Floats, stride: int, deferred: Any, state: Variables, summary: Floats, trail: Trail | None, steps: int, v: Floats
+) -> int:
+    """Leap, if that is due after these steps, and return the work. ``v`` is a spare vector and then K's diagonal."""
+    if trail is None:
+        return 0
+    size, work = len(state.g), 0
+    if steps == trail.pace[0]:
+        # While many variables are still arriving at their bounds, there is no valley to follow.
+        if 5 * _mark(state, trail) > steps:
+            trail.pace[0] = size // 4 + _LEAST_PACE
+        else:
+            work = 4 * size * _leap(K, stride, deferred, state, summary, trail, v[len(v) // 2 :], v[: len(v) // 2])
+            free = summary[0, FREE] + summary[-1, FREE] * (len(summary) - 1)
+            trail.pace[0] = max(int(free) // 6, size // 16) + _LEAST_PACE
+    return work

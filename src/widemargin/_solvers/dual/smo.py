@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints, Scratch, round_up
+from widemargin._compute.arrays import Array, Floats, Ints, Scratch, round_up
 from widemargin._compute.jit import inner, jit
 from widemargin._compute.simd import fma, iota, lanes, largest, load, maximum, splat, store, where_greater
-from widemargin._kernels.deferred import NOTHING_DEFERRED, Deferred, need
-from widemargin._solvers.dual.leaps import Trail, leap, mark, trail_for
-from widemargin._solvers.dual.optimality import FREE, LEVEL, assess, ends, slopes
+from widemargin._kernels.deferred import Deferred, need, nothing_deferred
+from widemargin._solvers.dual.leaps import Trail, follow, start_trail, steps_before_leap, trail_for
+from widemargin._solvers.dual.optimality import LEVEL, assess, ends, slopes
 from widemargin._solvers.dual.problem import Tolerance, Variables
 
 STEP_OVERHEAD = 400  # work is counted in matrix entries scanned; a step's scalar part is worth this many
-_LEAST_PACE = 32
 _vectors = Scratch()
 
 
@@ -28,9 +27,9 @@ class Room(NamedTuple):
     vectors: Floats
     every: Ints
     summary: Floats
-    deferred: Deferred
-    trail: Trail
-    pace: Ints  # one element: the steps from leap to leap, or 0 before a problem's first
+    deferred: Deferred | None
+    trail: Trail | None
+    begun: Array  # one element: whether ``descend`` has worked on this problem before
 
 
 def room_for(size: int, groups: int, dtype: np.dtype[Any], deferred: Deferred | None = None) -> Room:
@@ -39,9 +38,9 @@ def room_for(size: int, groups: int, dtype: np.dtype[Any], deferred: Deferred | 
         vectors,
         np.arange(size),
         np.empty((groups, 4)),
-        deferred or NOTHING_DEFERRED[dtype],
+        deferred or nothing_deferred(dtype),
         trail_for(size, groups),
-        np.zeros(1, np.int64),
+        np.zeros(1, np.bool_),
     )
 
 
@@ -100,7 +99,6 @@ def _steps(K: Floats, stride: int, size: int, state: Variables, room: Room, tol:
     rounding = 1e-7 if v.itemsize == 4 else 1e-16
     i = j = group = count = settled = 0
     step = 0.0
-    need(room.deferred, K, stride, 0)
     while True:
         ups, downs = (2 + 2 * group) * width, (3 + 2 * group) * width
         best, where, index, k = splat(v, -math.inf), zero, iota(v), 0
@@ -160,37 +158,17 @@ def descend(
     size, width, steps, work, taken = len(state.g), padded(len(state.g)), 0, 0, 1
     for k in range(width):
         room.vectors[width + k] = K[k * stride + k] if k < size else 0
-    if not room.pace[0]:
-        mark(state, room.trail)
-        room.pace[0] = size // 4 + _LEAST_PACE
+    if not room.begun[0]:
+        start_trail(state, room.trail)
+        room.begun[0] = True
     while True:
         gap, target = assess(state, room.every[:size], tolerance, room.summary)
         if not gap >= target or steps >= limit or work >= budget or not taken:
             return steps, work, gap, target
         # A nu model's target moves with its levels, so it is looked at again each time the gap has fallen far.
-        taken = _steps(K, stride, size, state, room, max(0.98 * target, 1e-4 * gap), min(room.pace[0], limit - steps))
+        allowed = steps_before_leap(room.trail, min(limit - steps, max(size, budget // (size + STEP_OVERHEAD))))
+        taken = _steps(K, stride, size, state, room, max(0.98 * target, 1e-4 * gap), allowed)
         steps, work = steps + taken, work + taken * (size + STEP_OVERHEAD) + 20 * size
         for i in range(size):
             state.g[i] += room.vectors[i]
-        if taken < room.pace[0]:
-            continue
-        # While many variables are still arriving at their bounds, there is no valley to follow.
-        if 5 * mark(state, room.trail) > taken:
-            room.pace[0] = size // 4 + _LEAST_PACE
-        else:
-            work += (
-                4
-                * size
-                * leap(
-                    K,
-                    stride,
-                    room.deferred,
-                    state,
-                    room.summary,
-                    room.trail,
-                    room.vectors[width:],
-                    room.vectors[:width],
-                )
-            )
-            free = room.summary[0, FREE] + room.summary[-1, FREE] * (len(room.summary) - 1)
-            room.pace[0] = max(int(free) // 6, size // 16) + _LEAST_PACE
+        work += follow(K, stride, room.deferred, state, room.summary, room.trail, taken, room.vectors[: 2 * width])
