@@ -39,7 +39,7 @@ def ours(table, structure, train, test, name=None, **parameters):
     table.row(name, fit, model.n_iter_, model.duality_gap_, predict, f"{100 * model.score(*test):.2f}")
 
 
-def crfsuite(table, algorithm, train, test, **parameters):
+def crfsuite(table, algorithm, train, test, name=None, **parameters):
     """Only ``train`` is timed. CRFsuite has read the data by then, which our times include."""
     import pycrfsuite
 
@@ -52,7 +52,8 @@ def crfsuite(table, algorithm, train, test, **parameters):
         with pycrfsuite.Tagger().open(path) as model:
             predict, predicted = timed(lambda: list(map(model.tag, test[0])), seconds=0.5)
     right = np.mean(np.concatenate(predicted) == np.concatenate(test[1]))
-    table.row(f"CRFsuite {algorithm}", fit, parameters["max_iterations"], None, predict, f"{100 * right:.2f}")
+    name = name or f"CRFsuite {algorithm}"
+    table.row(name, fit, parameters["max_iterations"], None, predict, f"{100 * right:.2f}")
 
 
 def read_ocr(folder):
@@ -156,12 +157,12 @@ def sizes(options):
         X = random.standard_normal((count, 30))
         return X, X @ np.random.default_rng(1).standard_normal((30, labels)) + random.normal(-3, 1, (count, labels)) > 0
 
+    table = Table("Sentences of 12 words", *COLUMNS)
     for count, tags in ((10, 5), (1000, 5), (20_000, 5), (1000, 50)):
-        table = Table(f"{count:,} sentences of 12 words, {tags} tags", *COLUMNS)
         data = sentences(count, tags), sentences(count, tags)
+        ours(table, Chain(), *data, name=f"{count:,} sentences, {tags} tags")
         if options.peers:
-            crfsuite(table, "lbfgs", *data, max_iterations=100, c2=1)
-        ours(table, Chain(), *data)
+            crfsuite(table, "lbfgs", *data, name="the same, CRFsuite lbfgs", max_iterations=100, c2=1)
     table = Table("Label sets from 30 features", *COLUMNS)
     for count, labels in ((100, 5), (10_000, 5), (100_000, 5), (1000, 100)):
         data = label_sets(count, labels), label_sets(count, labels)

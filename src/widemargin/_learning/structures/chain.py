@@ -111,7 +111,7 @@ class ChainLayout(Layout):
         return Examples(CHAIN, width, (2 + width) * width, *arrays, starts, starts, NO_TRUTH, NO_PAIRS)
 
     def predict(self, X: list[Any], w: Floats, team: Team) -> list[list[Any]]:
-        return [self.classes[labels].tolist() for labels in self.best_sequences(X, w, team)]
+        return self.best_sequences(X, w, team, self.classes)
 
     def count_right(self, predicted: list[list[Any]], y: Any) -> Ints:
         y = read_outputs(y, len(predicted))

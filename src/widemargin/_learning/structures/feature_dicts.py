@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Mapping, Set
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from widemargin._compute.arrays import Matrix
 from widemargin._learning.structures.inputs import Numbered, as_list, describe
 
 _NAME_LISTS = (list, tuple, Set)
+_NUMBERS = {bool, float, int}
 
 
 def has_named_features(x: Any) -> bool:
@@ -46,23 +48,36 @@ def _flatten(item: Any, prefix: str) -> Iterator[tuple[str, float]]:
         raise TypeError(f"got {describe(item)}. Give a dict of features, or a list of their names")
 
 
-def _features(item: Any) -> tuple[list[str], list[float]]:
-    names, values = [], []
-    if type(item) is dict:  # the usual case, spared the general one's type checks
-        for key, value in item.items():
-            if type(value) is str:
-                names.append(f"{key}:{value}")
-                values.append(1.0)
-            elif type(value) in (bool, float, int):
-                if value:
-                    names.append(f"{key}")
-                    values.append(value)
+def _features(x: list[Any], number: int) -> tuple[list[str], list[float], list[int]]:
+    """The names and values of an example's non-zero features, and where each position's end."""
+    names: list[str] = []
+    values: list[float] = []
+    ends: list[int] = []
+    for item in x:
+        try:
+            if type(item) is not dict:
+                _add(_flatten(item, ""), names, values)
             else:
-                break
-        else:
-            return names, values
-    pairs = [pair for pair in _flatten(item, "") if pair[1]]
-    return [name for name, _ in pairs], [value for _, value in pairs]
+                for key, value in item.items():  # the usual cases are spared the general one's type checks
+                    if type(value) is str:
+                        names.append(f"{key}:{value}")
+                        values.append(1.0)
+                    elif type(value) not in _NUMBERS:
+                        _add(_flatten({key: value}, ""), names, values)
+                    elif value:
+                        names.append(f"{key}")
+                        values.append(value)
+        except TypeError as error:
+            raise ValueError(f"At position {len(ends)} of X[{number}], {error}.") from None
+        ends.append(len(names))
+    return names, values, ends
+
+
+def _add(pairs: Iterator[tuple[str, float]], names: list[str], values: list[float]) -> None:
+    for name, value in pairs:
+        if value:
+            names.append(name)
+            values.append(value)
 
 
 def named_rows(X: Numbered, columns: dict[str, int], learn: bool) -> tuple[Matrix, list[int]]:
@@ -70,22 +85,19 @@ def named_rows(X: Numbered, columns: dict[str, int], learn: bool) -> tuple[Matri
 
     With ``learn``, new names are added to ``columns``. Otherwise they are ignored.
     """
-    indices, values, indptr, lengths = array("q"), array("d"), [0], []
+    indices, values, ends, firsts, lengths = array("q"), array("d"), array("q"), [], []
     for number, x in X.items():
-        x = as_list(x, f"X[{number}]", "feature dicts, one for each position")
-        for position, item in enumerate(x):
-            try:
-                names, amounts = _features(item)
-            except TypeError as error:
-                raise ValueError(f"At position {position} of X[{number}], {error}.") from None
-            if learn:
-                indices.extend([columns.setdefault(name, len(columns)) for name in names])
-            else:
-                indices.extend([columns.get(name, -1) for name in names])
-            values.extend(amounts)
-            indptr.append(len(indices))
+        if type(x) is not list:
+            x = as_list(x, f"X[{number}]", "feature dicts, one for each position")
+        names, amounts, own_ends = _features(x, number)
+        firsts.append(len(indices))
+        if learn:
+            indices.fromlist([columns.setdefault(name, len(columns)) for name in names])
+        else:
+            indices.fromlist(list(map(columns.get, names, repeat(-1))))
+        values.fromlist(amounts)
+        ends.fromlist(own_ends)
         lengths.append(len(x))
-    known = np.asarray(indices) >= 0
-    kept = np.append(0, np.cumsum(known))[indptr]
-    arrays = (np.asarray(values)[known], np.asarray(indices)[known], kept)
-    return sp.csr_array(arrays, shape=(len(indptr) - 1, len(columns))), lengths
+    known, indptr = np.asarray(indices) >= 0, np.append(0, np.asarray(ends) + np.repeat(firsts, lengths))
+    arrays = np.asarray(values)[known], np.asarray(indices)[known], np.append(0, np.cumsum(known))[indptr]
+    return sp.csr_array(arrays, shape=(len(ends), len(columns))), lengths

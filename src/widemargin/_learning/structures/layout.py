@@ -1,12 +1,12 @@
 """What a built-in structure learns from the training data besides its weights."""
 
 from abc import ABC, abstractmethod
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
-from widemargin._compute.arrays import Floats, Ints
+from widemargin._compute.arrays import Array, Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._solvers.structured.examples import SPARE, Examples
 from widemargin._solvers.structured.inference import decode_all
@@ -46,11 +46,13 @@ class Layout(ABC):
         examples = self.encode(X, team)
         return decode_all(examples, w, team)[0], examples.first_label
 
-    def best_sequences(self, X: list[Any], w: Floats, team: Team) -> list[Ints]:
+    def best_sequences(self, X: list[Any], w: Floats, team: Team, names: Array | None = None) -> list[list[Any]]:
+        """Each example's labels, or their ``names``."""
         sequences, items = [], enumerate(X)
         while batch := dict(islice(items, _BATCH)):
             labels, starts = self.best_labels(batch, w, team)
-            sequences += np.split(labels, starts[1:-1])
+            listed = (labels if names is None else names.astype(object)[labels]).tolist()
+            sequences += [listed[start:stop] for start, stop in pairwise(starts.tolist())]
         return sequences
 
 

@@ -114,7 +114,7 @@ class _TreeLayout(Layout):
         return {"features": w}
 
     def predict(self, X: list[Any], w: Floats, team: Team) -> list[list[int]]:
-        return [heads.tolist() for heads in self.best_sequences(X, w, team)]
+        return self.best_sequences(X, w, team)
 
     def count_right(self, predicted: list[list[int]], y: Any) -> Ints:
         y = read_outputs(y, len(predicted))

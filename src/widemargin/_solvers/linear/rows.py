@@ -1,6 +1,7 @@
 """The rows of a dense or sparse matrix, in either precision, and the passes that solvers make over them."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -61,8 +62,8 @@ class Rows:
     def score(self, theta: Floats, out: Floats, team: Team) -> None:
         """``out[i, c]`` becomes the product of row i with ``theta[c]``."""
         models, apart = len(theta), self.cost * len(theta)
-        vectors = -(-models // (VECTOR_BYTES // 8))
-        together = 4 + vectors * (self.entries * 0.6 + 40 * self.width / max(self.count, 1))  # with making the table
+        vectors = math.ceil(8 * models / VECTOR_BYTES)  # for each feature of the table, which has to be made first
+        together = 4 + 1.2 * math.ceil(vectors / 3) * self.entries + 40 * vectors * self.width / max(self.count, 1)
         if models == 1 or apart < together:
             team.split(functools.partial(_score_apart, self.packed, theta, out), self.count, apart)
             return
