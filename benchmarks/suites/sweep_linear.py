@@ -181,7 +181,8 @@ def run(options):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             theirs = _measure(case, PEERS[case.model.kind], X, y, warm_up=case.fit is _search)
         ratios.append((theirs[0] / fit, theirs[1] / predict))
-        fits = 1e3 * fit, 1e3 * theirs[0], ratios[-1][0], theirs[2] / ours - 1
+        excess = None if case.fit is _search else theirs[2] / ours - 1  # two searches may choose different problems
+        fits = 1e3 * fit, 1e3 * theirs[0], ratios[-1][0], excess
         table.row(case.name, *fits, 1e3 * predict, 1e3 * theirs[1], ratios[-1][1])
     summarise("Fit", [fit for fit, _ in ratios])
     summarise("Predict", [predict for _, predict in ratios])

@@ -121,10 +121,8 @@ def solve_l2(
         factorise = theta.size <= _LARGEST_SYSTEM
     warm = _place_better(shard, ridge, theta, _cold_start(ridge, loss))
     sharpness = 1 if not warm else 9 if steps else 50  # an earlier optimum is nearer than where descent gave up
-    newton = Newton(shard, ridge, monitor, team, factorise)
-    status, gap, steps = newton.minimise(
-        theta.reshape(-1), _newton_sigma(rows, loss, shard.smooth, sharpness), tol, steps
-    )
+    newton, sigma = Newton(shard, ridge, monitor, team, factorise), _newton_sigma(rows, loss, shard.smooth, sharpness)
+    status, gap, steps = newton.minimise(theta.reshape(-1), sigma, tol, steps)
     if rotate:
         theta = rotation.outward(theta)
     return Solution(shifted(theta, centre, -1), shard.beta, status, gap, steps)
