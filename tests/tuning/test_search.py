@@ -6,8 +6,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
-from sklearn.datasets import load_wine, make_circles
-from sklearn.metrics import log_loss, r2_score
+from sklearn import config_context
+from sklearn.datasets import load_wine, make_circles, make_classification
+from sklearn.metrics import f1_score, log_loss, make_scorer, r2_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -122,6 +123,47 @@ def test_splitters_groups_and_weights(cv):
 )
 def test_any_scorer(scoring):
     _same_as_grid_search(*blobs(150, gap=1.0), search={"scoring": scoring}, atol=1e-5)
+
+
+def test_equal_votes_are_settled_as_in_prediction():
+    X, y = make_classification(400, 8, n_informative=5, n_classes=3, random_state=1)
+    broken, lowest = (_same_as_grid_search(X, y, options={"break_ties": each}) for each in (True, False))
+    assert (broken.cv_results_["mean_test_score"] != lowest.cv_results_["mean_test_score"]).any()
+
+
+def test_a_metric_without_weights_is_not_given_a_samples():
+    X, y = make_classification(2400, 4, weights=[0.95], flip_y=0, class_sep=2, random_state=0)
+    search = SVCCV(scoring=make_scorer(lambda truth, guess: f1_score(truth, guess))).fit(X, y)
+    assert search.cv_results_["n_rows"].min() < len(y)
+    assert search.best_score_ > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:The scoring .* does not support sample_weight")
+def test_a_metric_without_weights_warns_of_the_users():
+    fit = {"sample_weight": np.random.RandomState(0).randint(1, 4, 120)}
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        _same_as_grid_search(*wave(120), search={"scoring": "neg_max_error"}, fit=fit, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class", "ignore:Only one class")
+@pytest.mark.parametrize(("classes", "scoring"), [(3, "neg_log_loss"), (2, "roc_auc")])
+def test_a_class_too_rare_for_the_scorer_is_named(classes, scoring):
+    X, y = blobs(60, 2)
+    y = np.where(np.arange(60) < 3, "rare", (y % (classes - 1)).astype(str))
+    with pytest.raises(ValueError, match="Class 'rare' is absent from 2 of the 5 test folds"):
+        SVCCV(scoring=scoring, probability=True).fit(X, y)
+
+
+def test_a_scorer_of_probabilities_asks_for_them():
+    with pytest.raises(ValueError, match="Set probability=True"):
+        SVCCV(scoring="neg_log_loss").fit(*blobs())
+
+
+def test_groups_are_routed_to_a_nested_search():
+    (X, y), groups, cv = blobs(150, gap=1.0), np.arange(150) // 10, GroupKFold(3)
+    tuners = SVCCV(Cs=GRID["C"], gammas=GRID["gamma"], cv=cv), GridSearchCV(SVC(), GRID, cv=cv)
+    with config_context(enable_metadata_routing=True):
+        assert_allclose(*(cross_val_score(each, X, y, cv=cv, params={"groups": groups}) for each in tuners))
 
 
 def test_equal_scores_go_to_the_first_kernel_whichever_thread_finishes_first():

@@ -104,6 +104,7 @@ class SVCCV(ClassifierMixin, Tuner):
             overall,
             splits,
             every,
+            bool(self.break_ties),
         )
         return data.subset(present_rows(overall)), y
 

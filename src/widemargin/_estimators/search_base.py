@@ -1,10 +1,9 @@
 """What the two tuners share: the search, the scorer's view of each fold, and the refit."""
 
 import abc
-import inspect
 import time
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -17,6 +16,7 @@ from widemargin._compute.threads import Team
 from widemargin._estimators.conventions import fill_docstring, undone_on_failure
 from widemargin._estimators.parameters import check_parameters
 from widemargin._estimators.search_results import tabulate
+from widemargin._estimators.search_scorer import FoldScorer, absent_class
 from widemargin._estimators.search_space import SEARCH_RULES, Request, parameters_of
 from widemargin._estimators.validation import check_fitted, check_rows, check_weights
 from widemargin._learning.kernel_model import KernelModel
@@ -40,7 +40,7 @@ _PARAMETERS = """Cs, gammas : list, optional
     cv : int, splitter or iterable of (train, test) indices, default=5
         As for ``GridSearchCV``.
     scoring : str or callable, optional
-        One scikit-learn scorer. By default, the estimator's own ``score``.
+        One scikit-learn scorer. The default, and what ``score`` always gives, is the accuracy or R².
     max_time : float, optional
         The seconds after which the search ends with the best candidate so far. That one is then refitted.
     random_state : int or RandomState, default=0
@@ -73,6 +73,9 @@ class Tuner(BaseEstimator, abc.ABC):
     n_jobs: int | None
     device: str
     verbose: bool
+
+    # Under metadata routing, groups are wanted without being asked for, as they are by a group splitter.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -152,14 +155,15 @@ class Tuner(BaseEstimator, abc.ABC):
             seed = check_random_state(self.random_state).randint(2**31)
             outcome = search(space, data, validate, monitor, seed, judged=judge is not None)
         if not np.isfinite(outcome.best.score):
-            raise ValueError("The scorer gave no finite score to any candidate. Check that each test fold suits it.")
+            cause = self._absent_class(data) or " Check that each test fold suits it."
+            raise ValueError(f"The scorer gave no finite score to any candidate.{cause}")
         return outcome
 
     def _judge(self, y: Array, weighted: bool) -> Judge | None:
         """Any scorer but the default gets a real fitted estimator for each fold."""
         if self.scoring is None or self.scoring == ("accuracy" if is_classifier(self) else "r2"):
             return None
-        scorer = check_scoring(self._base(), self.scoring)
+        scorer = FoldScorer(check_scoring(self._base(), self.scoring), weighted)
 
         def judge(model: KernelModel, sigmoids: Floats, line: Line, C: float, data: Dataset, test: Ints) -> float:
             estimator = self._base(**parameters_of(line, C, data))
@@ -167,11 +171,21 @@ class Tuner(BaseEstimator, abc.ABC):
             if data.classes:
                 counts = np.bincount(data.y[model.support], minlength=data.classes)
                 estimator._adopt_classes(self.classes_, counts, sigmoids)
-            uneven = weighted or np.ptp(data.weights) > 0
-            weights = {"sample_weight": data.weights[test]} if uneven and _takes_weights(scorer) else {}
-            return float(scorer(estimator, data.X[test], y[data.origins[test]], **weights))
+            try:
+                return scorer(estimator, data.X[test], y[data.origins[test]], data.weights[test])
+            except AttributeError as error:
+                if data.classes and not sigmoids.size and "predict_proba" in str(error):
+                    raise ValueError(f"scoring={self.scoring!r} needs probabilities. Set probability=True.") from error
+                raise
+            except ValueError as error:
+                if cause := self._absent_class(data):
+                    raise ValueError(f"The scorer failed: {str(error).rstrip('.')}.{cause}") from error
+                raise
 
         return judge
+
+    def _absent_class(self, data: Dataset) -> str:
+        return absent_class(data, self.classes_) if data.classes else ""
 
     @property
     def _best(self) -> Any:
@@ -181,8 +195,3 @@ class Tuner(BaseEstimator, abc.ABC):
     def predict(self, X: Any) -> Array:
         """The best model's prediction for each row."""
         return self._best.predict(X)
-
-
-def _takes_weights(scorer: Any) -> bool:
-    parameters = inspect.signature(scorer).parameters.values()
-    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)

@@ -29,6 +29,7 @@ class Dataset:
     calibration_weights: Floats
     splits: list[Split]
     origins: Ints  # each row's place in the caller's X
+    break_ties: bool = False
 
     @property
     def scale(self) -> float:

@@ -87,7 +87,7 @@ class HeldOut:
             by_model = scores.reshape(len(rows), len(models), count).swapaxes(0, 1)
             own[:, part] = by_model[:, np.arange(len(rows))[:, None], self.tasks[part]]
             if data.classes:
-                chosen = winners(scores.reshape(-1, count), data.classes, data.one_vs_one)
+                chosen = winners(scores.reshape(-1, count), data.classes, data.one_vs_one, data.break_ties)
                 guesses[:, part] = chosen.reshape(len(rows), -1).T
         return own, guesses
 
