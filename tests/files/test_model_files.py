@@ -189,3 +189,14 @@ def test_a_file_cannot_inflate(path):
 
 def test_damaged_files_are_refused_or_still_run(tmp_path):
     assert fuzzing.fuzz(fuzzing.kernel_cases(tmp_path), tmp_path, rounds=100) > 300
+
+
+@pytest.mark.parametrize("estimator", [wm.SVC, wm.SVR, wm.LinearSVC, wm.LinearSVR])
+def test_a_large_warm_started_model_is_saved_and_grows_on(estimator, path):
+    rows = np.random.default_rng(0).standard_normal((3100, 4))
+    y = (rows[:, 0] + rows[:, 1] ** 2 > 1).astype(int)
+    model = estimator(warm_start=True, **({} if "Linear" in estimator.__name__ else {"gamma": 0.3}))
+    wm.save(model.fit(rows[:3000], y[:3000]), path)
+    loaded = wm.load(path)
+    assert np.array_equal(loaded.predict(rows), model.predict(rows))
+    assert loaded.fit(rows, y).score(rows, y) == pytest.approx(model.fit(rows, y).score(rows, y), abs=0.01)

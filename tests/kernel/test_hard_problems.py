@@ -258,3 +258,14 @@ def test_a_huge_feature_index_costs_no_memory():
     wide = sp.csr_array((X.ravel(), np.tile([3, 2**40], 60), np.arange(61) * 2), shape=(60, 2**40 + 1))
     model = SVC(gamma=0.5, tol=1e-7)
     assert_allclose(model.fit(wide, y).decision_function(wide), model.fit(X, y).decision_function(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "nu"), [("linear", 0.1), ("rbf", 0.3)])
+def test_a_margin_that_a_large_column_dwarfs_is_still_found(kernel, nu):
+    X = np.random.default_rng(0).standard_normal((2000, 6))
+    y = X[:, 0] + X[:, 1] > 0
+    X[:, 5] *= 1e4
+    model = NuSVC(kernel=kernel, nu=nu).fit(X, y)
+    assert model.fit_status_ == 0
+    assert len(model.support_) < 1.2 * nu * len(X)
+    assert model.score(X, y) > 0.95

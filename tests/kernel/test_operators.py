@@ -34,6 +34,7 @@ def _check(X, kernel, layout, dtype):
     operator, random = ComputedKernel(X, kernel, Team(2), lattice=True), np.random.default_rng(1)
     assert type(operator.rows) is layout
     rows, columns = random.permutation(X.shape[0])[:157], random.integers(X.shape[0], size=2100)
+    X = X.astype(np.float64)
     exact = gram(X[rows], X, kernel.name, kernel.gamma, kernel.coef0, kernel.degree)[:, columns]
     K = np.full((len(rows), 2128), np.nan, dtype)
     operator.fill(K, 5, rows, columns, Team(2))
@@ -64,6 +65,9 @@ class TestValuesAndTheirErrorBounds:
     @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
     def test_bytes(self, kernel, dtype, form):
         _check(form(_pixels()), kernel, ByteRows if np.isfinite(CYCLES[False]) else DenseRows, dtype)
+
+    def test_pixels_rounded_to_float32(self, kernel, dtype):
+        _check(_pixels().astype(np.float32), kernel, ByteRows if np.isfinite(CYCLES[False]) else DenseRows, dtype)
 
 
 @pytest.mark.parametrize("stray", [0.5 / 255, 256 / 255, -1 / 255, 1 + 1e-13, 1e30])

@@ -116,18 +116,18 @@ def test_importing_the_package_loads_no_heavy_library():
     ("cpu", "features", "width"), [("x86-64-v3", "+avx,+avx2,+fma", 32), ("x86-64-v2", "+sse4.2", 16)]
 )
 def test_narrower_vectors_with_bounds_checks(cpu, features, width):
-    from widemargin._compute.simd import VECTOR_BYTES
+    from widemargin._compute.simd import FEATURES, VECTOR_BYTES
 
     if width >= VECTOR_BYTES:
         pytest.skip("the other tests run at this width or less")
+    features += ",+avxvnni" * (width == 32 and "+avxvnni" in FEATURES)
     target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_BOUNDSCHECK": str(int(width == 16))}
     assert (
         _python("-c", f"from widemargin._compute.simd import *; assert VECTOR_BYTES == {width}", **target).wait() == 0
     )
     files = ["tests/compute/test_simd.py", "tests/kernel/test_operators.py", "tests/kernel/test_optimum.py"]
-    chosen = (
-        "simd or test_dense or test_sparse or test_bits or (every_path and NuSVC) or (scikit_learns_layout and rbf)"
-    )
+    layouts = "test_dense or test_sparse or (rbf and (test_bits or test_bytes or test_deferred))"
+    chosen = f"simd or {layouts} or (every_path and NuSVC) or (scikit_learns_layout and rbf)"
     assert _python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files, **target).wait() == 0
 
 

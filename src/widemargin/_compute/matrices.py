@@ -39,6 +39,15 @@ def compress(X: Floats, team: Team) -> Matrix:
     return sp.csr_array((values, features, starts.astype(np.int32) if starts[-1] < 2**31 else starts), shape=X.shape)
 
 
+def entries(X: Matrix) -> tuple[Floats, Ints, Ints]:
+    """X's stored values, their features (none if X is dense), and where each row starts."""
+    if isinstance(X, np.ndarray):
+        values, features, starts = X.reshape(-1), np.empty(0, np.int32), np.arange(len(X) + 1) * X.shape[1]
+    else:
+        values, features, starts = X.data, X.indices, X.indptr.astype(np.int64)
+    return frozen(np.ascontiguousarray(values)), frozen(np.ascontiguousarray(features)), starts
+
+
 @jit(reorder=True)
 def product(a: Floats, b: Floats) -> float:
     """a.b, over a's length, without the BLAS, whose threads would spin against ours."""

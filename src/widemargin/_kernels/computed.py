@@ -13,8 +13,9 @@ from widemargin._kernels import deferred, tiles
 from widemargin._kernels.deferred import Deferred
 from widemargin._kernels.dense import DenseRows, DistantRows
 from widemargin._kernels.formula import EXP2, POWER, Kernel
-from widemargin._kernels.layouts import DenseLayout, LatticeLayout, lattice_of, lay_out, origin_of
+from widemargin._kernels.layouts import DenseLayout, LatticeLayout, lattice_of, lay_out
 from widemargin._kernels.operator import DOUBLE, SINGLE, Operator, Product, epsilon
+from widemargin._kernels.origins import origin_of
 from widemargin._kernels.sums import column_sums
 from widemargin._kernels.twins import first_equal, has_many_twins
 
@@ -65,7 +66,7 @@ class ComputedKernel(Operator):
         # Long rows have large products, whose rounding the link passes on. Long sums round more often.
         if self.formula.link == POWER:
             growth = self.reach**2 * max(1, self.formula.degree)
-        elif radial and exact:  # only the distance itself is rounded
+        elif radial and exact and not self.layout.rounds:  # only the distance itself is rounded
             growth = 1 + np.minimum(squares, 60)
         else:
             growth = 1 + (
@@ -93,7 +94,7 @@ class ComputedKernel(Operator):
 
     @functools.cached_property
     def _twins(self) -> Ints | None:
-        X = self.rows.words if isinstance(self.layout, LatticeLayout) else self.X
+        X = self.rows.words if isinstance(self.layout, LatticeLayout) and not self.layout.rounds else self.X
         return first_equal(X, self._team) if has_many_twins(X, self._team) else None
 
     def twins(self) -> Ints | None:
@@ -113,7 +114,14 @@ class ComputedKernel(Operator):
 
         team.split(some, len(index), (pack.width + 64) * self.layout.cost_in(pack.dtype), 12)
 
+    @functools.cached_property
+    def _unrounded(self) -> "ComputedKernel":
+        """For float64 values, when the layout has moved float32 rows, such as pixels over 255, on to a lattice."""
+        return ComputedKernel(self.X, self.kernel, self._team)
+
     def fill(self, out: Floats, at: int, rows: Ints, columns: Ints, team: Team) -> None:
+        if self.layout.rounds and out.dtype == DOUBLE:
+            return self._unrounded.fill(out, at, rows, columns, team)
         limit = self.layout.pack_limit(out.dtype)
         for first in range(0, len(columns), limit):
             pack = self.pack(columns[first : first + limit], out.dtype, team)
@@ -128,6 +136,8 @@ class ComputedKernel(Operator):
         return None
 
     def times(self, rows: Ints, columns: Ints, weights: Floats, dtype: np.dtype[Any], team: Team) -> Product:
+        if self.layout.rounds and dtype == DOUBLE:
+            return self._unrounded.times(rows, columns, weights, dtype, team)
         # RBF values are positive and mostly tiny, so K @ |weights| bounds the error far better than reach does.
         weighed = dtype == SINGLE and self.formula.link == EXP2
         stacked = np.array([weights, np.abs(weights)]) if weighed else weights[None]

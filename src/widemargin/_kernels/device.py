@@ -16,8 +16,8 @@ from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
 from widemargin._kernels.dense import DistantRows
 from widemargin._kernels.formula import EXP2, TANH, Kernel
-from widemargin._kernels.layouts import origin_of
 from widemargin._kernels.operator import SINGLE, Product, epsilon
+from widemargin._kernels.origins import origin_of
 
 _TILE = 1 << 25  # the most kernel values or features in one temporary
 _COLUMNS = 4096  # in a tile

@@ -12,9 +12,9 @@ from widemargin._compute.threads import Team
 from widemargin._kernels import tiles
 from widemargin._kernels.computed import ComputedKernel, Pack
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.layouts import LatticeLayout, SparseLayout, origin_of
-from widemargin._kernels.linear import shifted
+from widemargin._kernels.layouts import LatticeLayout, SparseLayout
 from widemargin._kernels.operator import DOUBLE, SINGLE
+from widemargin._kernels.origins import origin_of, shifted
 from widemargin._kernels.sums import Sums, column_sums
 from widemargin._kernels.supplied import blocks, count_objects
 

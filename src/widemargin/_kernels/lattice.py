@@ -13,8 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from widemargin._compute.arrays import Floats, Ints, Matrix, frozen
+from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._compute.jit import inner, jit
+from widemargin._compute.matrices import entries
 from widemargin._compute.simd import FEATURES, STACK, VECTOR_BYTES, Emitter, Vector
 from widemargin._compute.threads import Team
 from widemargin._kernels.dense import PACK_ROWS, PANEL_VECTORS, DenseColumns, RegisterTile, interleave
@@ -26,7 +27,6 @@ CYCLES = {
     True: 0.8 if "+avx512vpopcntdq" in FEATURES else 3.5,
     False: 0.5 if ("+avx512vnni" if VECTOR_BYTES == 64 else "+avxvnni") in FEATURES else math.inf,
 }
-_NO_STARTS, _NO_FEATURES = frozen(np.empty(0, np.int64)), frozen(np.empty(0, np.int32))
 
 
 class BitRows(NamedTuple):
@@ -51,71 +51,73 @@ def words_for(features: int, bits: bool) -> int:
     return -(-features // (32 if bits else 4))
 
 
+class Lattice(NamedTuple):
+    """The multiples of ``step`` by 0 and 1 (``bits``), or by 0 to 255. An entry may miss one by the share ``slack``."""
+
+    step: float
+    bits: bool
+    slack: float
+
+
 @inner(inline=True)
-def _level(value: float, step: float, inverse: float, top: float) -> tuple[np.int32, bool]:
-    """The nearest multiple of ``step``, and whether the value is that to within float64's rounding."""
-    level = np.rint(value * inverse)
+def _level(value: float, lattice: Lattice) -> tuple[np.int32, bool]:
+    """The nearest multiple, and whether the value is close enough to it."""
+    level, top = np.rint(value * (1 / lattice.step)), 1.0 if lattice.bits else 255.0
     level = level if level > 0 else 0.0
     level = level if level < top else top
-    return np.int32(level), abs(value - level * step) <= 4.5e-16 * value
+    return np.int32(level), abs(value - level * lattice.step) <= lattice.slack * value
 
 
 @jit
 def _encode(
-    values: Floats, starts: Ints, features: Ints, first: int, last: int, step: float, line: Ints, out: Ints, facts: Ints
+    values: Floats, features: Ints, starts: Ints, lattice: Lattice, line: Ints, out: Ints, squares: Ints, sums: Ints
 ) -> bool:
-    """Write these rows to the bytes ``out``, with their squares and sums. Return whether all were on the lattice.
+    """Write rows of ``matrices.entries`` to the bytes ``out``. Return whether all were on the lattice.
 
-    Dense rows have no ``starts``. ``line`` has a byte for each feature that ``out`` has room for.
+    For bits, ``line`` has a byte for each feature that a row of ``out`` has room for.
     """
-    bits, width = len(line) > out.shape[1], len(values) // len(out)
-    inverse, top, eights = 1 / step, 1.0 if bits else 255.0, line.view(np.uint64)
-    for row in range(first, last):
-        target, exact = line if bits else out[row], True
-        for k in range(0 if len(starts) else width, len(target)):
+    eights = line.view(np.uint64)
+    for row in range(len(out)):
+        target, source, exact = line if lattice.bits else out[row], values[starts[row] : starts[row + 1]], True
+        for k in range(0 if len(features) else len(source), len(target)):
             target[k] = 0
-        if len(starts):
-            for k in range(starts[row], starts[row + 1]):
-                target[features[k]], close = _level(values[k], step, inverse, top)
+        if len(features):
+            for k in range(len(source)):
+                target[features[starts[row] + k]], close = _level(source[k], lattice)
                 exact &= close
         else:
-            source = values[row * width :]
-            for k in range(width):
-                target[k], close = _level(source[k], step, inverse, top)
+            for k in range(len(source)):
+                target[k], close = _level(source[k], lattice)
                 exact &= close
         if not exact:
             return False
         square = total = np.int32(0)
         for k in range(len(target)):
             square, total = np.int32(square + np.int32(target[k]) * np.int32(target[k])), np.int32(total + target[k])
-        facts[0, row], facts[1, row] = square, total
-        for k in range(len(eights) if bits else 0):  # the product gathers the low bits of eight bytes in its top one
+        squares[row], sums[row] = square, total
+        for k in range(len(eights)):  # the product gathers the low bits of eight bytes in its top one
             out[row, k] = eights[k] * np.uint64(0x0102040810204080) >> np.uint64(56)
     return True
 
 
-def encode(X: Matrix, step: float, bits: bool, radial: bool, team: Team) -> BitRows | ByteRows | None:
-    """None if some entry is not ``step`` times 0 or 1 (``bits``), or times a whole number from 0 to 255."""
-    count, width = X.shape
-    if isinstance(X, np.ndarray):
-        entries = frozen(X.reshape(-1)), _NO_STARTS, _NO_FEATURES
-    else:
-        features = np.ascontiguousarray(X.indices, np.int32)
-        entries = frozen(np.ascontiguousarray(X.data)), frozen(X.indptr.astype(np.int64)), frozen(features)
-    words, facts = np.empty((count, words_for(width, bits)), np.int32), np.empty((2, count), np.int32)
+def encode(X: Matrix, lattice: Lattice, radial: bool, team: Team) -> BitRows | ByteRows | None:
+    """None if some entry is off the lattice."""
+    (count, width), (values, features, starts) = X.shape, entries(X)
+    words, (squares, sums) = np.empty((count, words_for(width, lattice.bits)), np.int32), np.empty((2, count), np.int32)
 
     def some(first: int, last: int) -> bool:
-        line = np.empty(32 * words.shape[1] if bits else 0, np.uint8)
-        return _encode(*entries, first, last, step, line, words.view(np.uint8), facts)
+        line, own = np.empty(32 * words.shape[1] * lattice.bits, np.uint8), slice(first, last)
+        out = words[own].view(np.uint8), squares[own], sums[own]
+        return _encode(values, features, starts[first : last + 1], lattice, line, *out)
 
     # The first rows show most data to be off the lattice, before any thread is started.
-    if not (some(0, count // 256) and all(team.split(some, count, 20 + len(entries[0]) / count / 2))):
+    if (count > 255 and not some(0, 16)) or not all(team.split(some, count, 20 + len(values) / count / 2)):
         return None
-    return (BitRows if bits else ByteRows)(words, facts[0], facts[1], step, radial)
+    return (BitRows if lattice.bits else ByteRows)(words, squares, sums, lattice.step, radial)
 
 
 @jit
-def pack(rows: ByteRows, signed: bool, index: Ints, columns: DenseColumns, lines: Ints) -> None:
+def pack(rows: BitRows | ByteRows, signed: bool, index: Ints, columns: DenseColumns, lines: Ints) -> None:
     """The instruction takes one side's bytes as ``signed``, so those are stored less 128."""
     depth, flip = rows.words.shape[1], np.int32(-0x7F7F7F80 * signed)
     for slot in range(0, len(columns.offsets), PACK_ROWS):

@@ -1,6 +1,7 @@
 """How rows are laid out for the tile loop: dense, sparse or on a lattice, whichever is cheapest."""
 
 import abc
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from widemargin._compute.simd import STACK, VECTOR_BYTES
 from widemargin._compute.threads import Team
 from widemargin._kernels import dense, lattice, sparse
 from widemargin._kernels.formula import Formula
+from widemargin._kernels.origins import squared_distances
 from widemargin._kernels.tiles import Work
 
 _CYCLE = 0.28 * 4 / VECTOR_BYTES  # nanoseconds per float32 value, for each cycle that a vector of them takes
 _STRIP_BYTES = 2816  # of a tile's row: an odd number of panels spreads the rows over the cache
+_ON_LATTICE = 2.0**-51  # what a division and a product can lose in float64
 _NO_SLOTS = np.empty(0, np.int32)
 _ZEROS = {np.dtype(dtype): np.zeros(STACK, dtype) for dtype in (np.float32, np.float64)}
 _work, _slots = Scratch(), Scratch()
@@ -28,6 +31,7 @@ class Layout(abc.ABC):
     terms: float  # products in a typical kernel value
     cost: float  # nanoseconds of one core for a float32 kernel value
     panel_vectors: int
+    rounds = False  # whether it moves the rows by float32's rounding
 
     @abc.abstractmethod
     def rows(self, X: Matrix, team: Team) -> Any:
@@ -124,17 +128,17 @@ class DenseLayout(Layout):
 class LatticeLayout(Layout):
     """Rows of bits or bytes: see ``lattice``."""
 
-    def __init__(self, step: float, bits: bool, radial: bool, width: int) -> None:
-        self._step, self._bits, self._radial = step, bits, radial
-        self.depth, self.terms = lattice.words_for(width, bits), 0.0  # the sums are exact
-        self.cost = _lattice_cycles(width, bits) * _CYCLE
+    def __init__(self, points: lattice.Lattice, radial: bool, width: int) -> None:
+        self._points, self._radial, self.rounds = points, radial, points.slack > _ON_LATTICE
+        self.depth, self.terms = lattice.words_for(width, points.bits), 0.0  # the sums are exact
+        self.cost = _lattice_cycles(width, points.bits) * _CYCLE
 
     def rows(self, X: Matrix, team: Team) -> Any:
         """None if some entry is off the lattice."""
-        return lattice.encode(X, self._step, self._bits, self._radial, team)
+        return lattice.encode(X, self._points, self._radial, team)
 
     def squares(self, rows: Any, team: Team) -> Floats:
-        return rows.squares * self._step**2
+        return rows.squares * np.square(self._points.step)
 
     def cost_in(self, dtype: np.dtype[Any]) -> float:
         return self.cost + 10 * _CYCLE * (dtype.itemsize > 4)
@@ -145,7 +149,8 @@ class LatticeLayout(Layout):
     def pack(self, rows: Any, index: Ints, formula: Formula, memory: Floats, team: Team) -> Any:
         count, words = len(memory) // (self.depth + 1), memory.view(np.int32)
         columns = dense.DenseColumns(words[count:], words[:count])
-        lattice.pack(rows, not self._bits, index, columns, _slots.take(dense.PACK_ROWS * self.depth, words.dtype))
+        lines = _slots.take(dense.PACK_ROWS * self.depth, words.dtype)
+        lattice.pack(rows, not self._points.bits, index, columns, lines)
         return columns
 
     def work(self, count: int, dtype: np.dtype[Any]) -> Work:
@@ -248,29 +253,15 @@ def lattice_of(X: Matrix, radial: bool, team: Team) -> tuple[Layout, Any] | None
     values = sample[sample != 0] if isinstance(X, np.ndarray) else sample.data[sample.data != 0]
     if not len(values) or not 0 < values.max() < 255.5 * values.min():
         return None
-    levels = round(values.max() / values.min())
+    levels = round(float(values.max() / values.min()))
     rival = min(_dense_cycles(width), 1.5 * _sparse_cycles(len(values) / sample.shape[0]))
-    for bits in (True, False) if levels == 1 else (False,):
+    slacks = (_ON_LATTICE, 2.0**-23) if X.dtype == np.float32 and levels > 1 else (_ON_LATTICE,)
+    for bits, slack in itertools.product((True, False) if levels == 1 else (False,), slacks):
         if _lattice_cycles(width, bits) < rival:
-            layout = LatticeLayout(float(values.max()) / levels, bits, radial, width)
+            layout = LatticeLayout(lattice.Lattice(float(values.max()) / levels, bits, slack), radial, width)
             if (rows := layout.rows(X, team)) is not None:
                 return layout, rows
     return None
-
-
-def origin_of(X: Matrix) -> Matrix:
-    """One row near the others, to measure them from: the mean of the features that are nearly always present.
-
-    Those are the features that can have a large offset, as timestamps do, and shifting them costs no sparsity.
-    """
-    sample = X[:: X.shape[0] // (512 if X.shape[1] < 2000 or sp.issparse(X) else 32) + 1]
-    count = max(1, sample.shape[0])
-    if isinstance(X, np.ndarray):
-        uses = (sample != 0).view(np.uint8).sum(axis=0, dtype=np.uint16)
-        return (sample.sum(axis=0, dtype=np.float64) / count * (uses > 0.7 * count))[None]
-    features, places, uses = np.unique(sample.indices, return_inverse=True, return_counts=True)
-    means, full = np.bincount(places, sample.data, len(uses)) / count, uses > 0.7 * count
-    return sp.csr_array((means[full], features[full], [0, full.sum()]), shape=(1, X.shape[1]))
 
 
 def lay_out(X: Matrix, origin: Matrix | None, team: Team) -> tuple[Layout, Any]:
@@ -285,10 +276,3 @@ def lay_out(X: Matrix, origin: Matrix | None, team: Team) -> tuple[Layout, Any]:
     X = compress(X, team) if thin and isinstance(X, np.ndarray) else X
     layout = SparseLayout(X, origin) if thin else DenseLayout(origin, width)
     return layout, layout.rows(X, team)
-
-
-def squared_distances(X: Floats, centre: Any, team: Team) -> Floats:
-    """|x - centre|^2 for each dense row, in float64, without a copy of X."""
-    X, centre, out = frozen(X), np.full(X.shape[1], centre, np.float64), np.empty(len(X))
-    team.split(lambda a, b: dense.squared_distances(X[a:b], centre, out[a:b]), len(X), 2 + X.shape[1] / 4)
-    return out

@@ -9,14 +9,8 @@ from widemargin._compute.arrays import Floats, Ints, Matrix
 from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.layouts import origin_of
 from widemargin._kernels.operator import DOUBLE, Product
-
-
-def shifted(X: Matrix, origin: Matrix) -> Matrix:
-    if sp.issparse(origin) and not origin.count_nonzero():
-        return X
-    return X - (origin[np.zeros(X.shape[0], int)] if sp.issparse(origin) else origin)
+from widemargin._kernels.origins import origin_of, shifted
 
 
 class LinearKernel(ComputedKernel):

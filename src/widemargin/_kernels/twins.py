@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from widemargin._compute.arrays import Ints, Matrix, frozen, sample_rows
+from widemargin._compute.arrays import Ints, Matrix, sample_rows
 from widemargin._compute.jit import inner, jit
+from widemargin._compute.matrices import entries
 from widemargin._compute.threads import Team
-
-_NO_FEATURES = np.empty(0, np.int32)
 
 
 @inner
@@ -56,31 +55,24 @@ def _confirm(values: Ints, features: Ints, starts: Ints, first: int, last: int, 
 
 
 def _bits(X: Matrix) -> tuple[Ints, Ints, Ints]:
-    """The entries' bit patterns, their features if X is sparse, and where each row starts."""
-    if isinstance(X, np.ndarray):
-        values, features, starts = X.reshape(-1), _NO_FEATURES, np.arange(len(X) + 1) * X.shape[1]
-    else:
-        values, features, starts = (
-            np.ascontiguousarray(X.data),
-            np.ascontiguousarray(X.indices),
-            X.indptr.astype(np.int64),
-        )
-    return frozen(values.view(f"u{values.itemsize}")), frozen(features), starts
+    """``entries``, with the values as their bit patterns."""
+    values, features, starts = entries(X)
+    return values.view(f"u{values.itemsize}"), features, starts
 
 
 def fingerprint(X: Matrix, team: Team) -> Ints:
     """A number for each row, which changes if the row does."""
-    out, entries = np.empty(X.shape[0], np.int64), _bits(X)
-    team.split(lambda first, last: _hash(*entries, first, last, out), len(out), 3 + X.size / len(out) / 3)
+    out, bits = np.empty(X.shape[0], np.int64), _bits(X)
+    team.split(lambda first, last: _hash(*bits, first, last, out), len(out), 3 + X.size / len(out) / 3)
     return out
 
 
 def first_equal(X: Matrix, team: Team) -> Ints:
     """For each row, the first row that equals it."""
-    count, entries = X.shape[0], _bits(X)
+    count, bits = X.shape[0], _bits(X)
     out, table = np.empty(count, np.int64), np.full(2 << count.bit_length(), -1, np.int32)
     _first_of_code(fingerprint(X, team), table, out)
-    team.split(lambda first, last: _confirm(*entries, first, last, out), count, 5 + X.size / count / 2)
+    team.split(lambda first, last: _confirm(*bits, first, last, out), count, 5 + X.size / count / 2)
     return out
 
 

@@ -67,7 +67,6 @@ class NuClassification(Formulation):
     """The classes are the two groups. Their levels lie the margin r either side of the intercept."""
 
     nu: float | Floats  # or one for each problem
-    faint: float = 1e-6  # a margin like that of C = 1 / faint, if hard to find, counts as none
     hopeless = (
         "The classes overlap so completely, with this kernel, that no nu gives them a margin. Check that the features "
         "tell the classes apart, or use SVC."
@@ -79,9 +78,7 @@ class NuClassification(Formulation):
         positive, negative = _sums(hi[:, 0], starts), -_sums(lo[:, 1], starts)
         # A calibration fold can fall just short of what nu needs.
         total = np.minimum(self.nu * (positive + negative) / 2, np.minimum(positive, negative))
-        return Problem(
-            np.zeros(len(y)), lo, hi, total[:, None] * [1.0, -1.0], 0.0, Tolerance(tol, -0.5, 0.5, 0.0, self.faint)
-        )
+        return Problem(np.zeros(len(y)), lo, hi, total[:, None] * [1.0, -1.0], 0.0, Tolerance(tol, -0.5, 0.5, 0.0))
 
     def unit(self, levels: Floats) -> Floats:
         margin = np.abs(levels[:, 1] - levels[:, 0]) / 2
@@ -90,7 +87,7 @@ class NuClassification(Formulation):
     def eased(self, problems: Array) -> Formulation:
         if (problems & (np.asarray(self.nu) >= 1)).any():
             raise ValueError(self.hopeless)
-        return NuClassification(np.where(problems, 1.2 * self.nu + 0.04, self.nu), 1e-4)
+        return NuClassification(np.where(problems, 1.2 * self.nu + 0.04, self.nu))
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from widemargin._compute.threads import Team
 from widemargin._kernels import expansions
 from widemargin._kernels.computed import TOO_LARGE, ComputedKernel
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.layouts import squared_distances
 from widemargin._kernels.linear import LinearKernel
 from widemargin._kernels.operator import Operator, Subset
+from widemargin._kernels.origins import squared_distances
 from widemargin._kernels.sums import Sums
 from widemargin._kernels.supplied import StoredKernel, count_objects, supplied_operator, take_objects
 from widemargin._solvers.cluster.crew import Crew, Seat, surviving

@@ -44,6 +44,7 @@ _DTYPE = re.compile(r"\|b1|\|[iu]1|<[iu][248]|<f[248]|(<U|\|S)[1-9]\d{0,6}|<[Mm]
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _SPARSE = {"csr_matrix": sp.csr_matrix, "csr_array": sp.csr_array}
 _CODE = ("kernel", "structure")  # parameters that may be the user's own code, which is supplied again at load
+_SPEED_UPS = ("_gradients",)  # state that grows with the training rows, and only makes a warm start faster
 _ADVICE = ("cv", "scoring")  # parameters that only fitting needs; if they are code, their description is kept
 
 
@@ -114,9 +115,10 @@ class Encoder:
         for name in _CODE:
             if not (isinstance(code := parameters.get(name), str | None) or is_listed(code)):
                 self._code[id(code)] = name
+        left_out = {*parameters, *_SPEED_UPS}
         return {
             "parameters": {name: self._parameter(name, item) for name, item in parameters.items()},
-            "fitted": {name: self.encode(item) for name, item in vars(value).items() if name not in parameters},
+            "fitted": {name: self.encode(item) for name, item in vars(value).items() if name not in left_out},
         }
 
     def _parameter(self, name: str, value: Any) -> Any:

@@ -19,8 +19,7 @@ from widemargin._files.tables.cells import MISSING
 from widemargin._files.tables.columns import Category, Column, Indexed, Number
 from widemargin._files.tables.model import TableModel
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.layouts import origin_of
-from widemargin._kernels.linear import shifted
+from widemargin._kernels.origins import origin_of, shifted
 from widemargin._learning.kernel_model import KernelModel
 from widemargin._learning.tasks import pair_numbers
 

@@ -9,8 +9,9 @@ from widemargin._compute.arrays import Floats, Ints
 from widemargin._compute.threads import Team
 from widemargin._kernels.computed import ComputedKernel, Pack
 from widemargin._kernels.formula import Kernel
-from widemargin._kernels.layouts import DenseLayout, origin_of
+from widemargin._kernels.layouts import DenseLayout
 from widemargin._kernels.operator import DOUBLE, Operator, Product, Subset, epsilon
+from widemargin._kernels.origins import origin_of
 from widemargin._solvers.cluster.crew import Crew, Seat, surviving
 
 

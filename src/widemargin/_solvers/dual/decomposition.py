@@ -187,8 +187,6 @@ class Solver:
 
         if block.dtype != DOUBLE and effort.steps and not effort.hard and gap > _SINGLE_GAP:
             return None
-        if shard.tolerance.faint and self._is_sinking(state, gap, aim):
-            return Status.PRECISION
         self._floor = shard.resolution()
         if self._floor > max(aim, 1e-2) and np.isinf(state.hi - state.lo).any():
             return Status.UNBOUNDED
@@ -197,21 +195,17 @@ class Solver:
             shard.recompute_active()
         elif not effort.steps:
             return monitor.limit(self.steps) or Status.PRECISION
-        elif (
-            effort.hard
-            and self._rescue
-            and selector.work > 30_000 * shard.count
-            and 3 * shard.active_count > shard.count
-        ):
-            rescue, self._rescue = self._rescue, None
-            rescue(int(free_rows(state).sum()))
+        elif effort.hard and selector.work > 30_000 * shard.count:
+            return self._struggle(state, gap, aim)
         return None
 
-    def _is_sinking(self, block: Variables, gap: float, aim: float) -> bool:
-        """A nu model whose margin sinks along with the gap has none, and would follow it down to the last digit."""
-        tolerance = self._shard.tolerance
-        margin, faint = (
-            aim / tolerance.tol,
-            tolerance.faint * np.abs(block.beta).max() * np.median(self._block.K.diagonal()),
-        )
-        return margin < min(10 * gap, faint) and gap < 100 * faint and self._selector.work > 5 * EASY_WORK
+    def _struggle(self, block: Variables, gap: float, aim: float) -> Status | None:
+        """Hard blocks have been making slow progress."""
+        shard = self._shard
+        if self._rescue and 3 * shard.active_count > shard.count:
+            rescue, self._rescue = self._rescue, None
+            rescue(int(free_rows(block).sum()))
+        # A nu model whose margin sinks along with the gap has none, and would follow it down to the last digit.
+        margin, pull = aim / shard.tolerance.tol, np.abs(block.beta).max() * np.median(self._block.K.diagonal())
+        sinking = not shard.tolerance.least and margin < 10 * gap and max(gap, margin) < 1e-6 * pull
+        return Status.PRECISION if sinking and self._selector.work > 20 * EASY_WORK else None

@@ -78,7 +78,7 @@ def make_feasible(state: Variables, totals: Floats, order: Ints) -> None:
                 break
             i = order[k % len(order) if missing > 0 else len(order) - 1 - k % len(order)]
             beta, lo, hi = state.beta[i, group], state.lo[i, group], state.hi[i, group]
-            if k >= len(order) or (lo < beta < hi and beta != 0):
+            if k >= len(order) or is_free(beta, lo, hi):
                 end = hi if missing > 0 else lo
                 state.beta[i, group] = end if abs(end - beta) <= abs(missing) + 1e-13 * size else beta + missing
                 missing -= state.beta[i, group] - beta

@@ -23,7 +23,6 @@ class Tolerance(NamedTuple):
     first: float = 0.0
     last: float = 0.0
     least: float = 1.0
-    faint: float = 0.0  # a scale this small, beside a variable's pull, is not worth a long search
 
 
 class Problem(NamedTuple):
