@@ -215,3 +215,11 @@ def test_svmlight_is_scaled_and_a_huge_index_costs_nothing(tmp_path):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         TableModel(**options).fit(orders())
+
+
+def test_weights_with_a_metric_that_takes_none():
+    x = np.random.default_rng(0).standard_normal(80)
+    rows = [{"x": a, "t": 2 * a + 0.1 * np.sin(50 * a), "w": 1 + at % 3} for at, a in enumerate(x.tolist())]
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        model = TableModel("t", scoring="neg_max_error", weight="w").fit(rows)
+    assert model.estimator_.__sklearn_is_fitted__()

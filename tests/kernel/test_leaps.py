@@ -31,9 +31,7 @@ def _solve(formulation, leaps):
     return steps, state.g
 
 
-@pytest.mark.parametrize(
-    "formulation", [Classification(100.0), Regression(30.0, 0.2), NuRegression(30.0, 0.5)]
-)
+@pytest.mark.parametrize("formulation", [Classification(100.0), Regression(30.0, 0.2), NuRegression(30.0, 0.5)])
 def test_leaps_reach_the_same_optimum_in_fewer_steps(formulation):
     (steps, g), (plain_steps, plain_g) = _solve(formulation, True), _solve(formulation, False)
     np.testing.assert_allclose(g, plain_g, atol=1e-3)

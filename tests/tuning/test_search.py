@@ -318,3 +318,10 @@ def test_bad_parameters(bad):
 @parametrize_with_checks([cls(Cs=[1, 10], gammas=["scale"], cv=2, tol=1e-10) for cls in (SVCCV, SVRCV)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_the_score_under_class_weights_is_that_of_the_calibrated_model():
+    X, y = make_classification(1200, 6, weights=[0.93], class_sep=0.8, random_state=0)
+    options = {"probability": True, "class_weight": "balanced", "random_state": 0}
+    search = SVCCV(Cs=[100], gammas=[0.5], **options).fit(X, y)
+    assert search.best_score_ == pytest.approx(cross_val_score(SVC(C=100, gamma=0.5, **options), X, y).mean(), abs=0.02)

@@ -55,3 +55,26 @@ def product(a: Floats, b: Floats) -> float:
     for at in range(len(a)):
         total += a[at] * b[at]
     return total
+
+
+@jit
+def _in_order(indices: Ints, starts: Ints, width: int) -> bool:
+    for row in range(len(starts) - 1):
+        if not 0 <= starts[row] <= starts[row + 1] <= len(indices):
+            return False
+        line, faults = indices[starts[row] : starts[row + 1]], 0
+        for at in range(1, len(line)):
+            faults += line[at] <= line[at - 1]
+        if faults or (len(line) and (line[0] < 0 or line[-1] >= width)):
+            return False
+    return True
+
+
+def is_clean_csr(X: Matrix) -> bool:
+    """Whether X is a non-empty float CSR matrix whose indices are sorted, distinct and in range."""
+    if type(X) not in (sp.csr_array, sp.csr_matrix) or X.ndim != 2 or X.dtype not in (np.float32, np.float64):
+        return False
+    if not (min(X.shape) and len(X.indptr) == X.shape[0] + 1 and X.indptr[0] == 0):
+        return False
+    whole = len(X.data) == len(X.indices) == X.indptr[-1] and X.indices.dtype == X.indptr.dtype
+    return bool(whole) and _in_order(frozen(X.indices), frozen(X.indptr), X.shape[1])

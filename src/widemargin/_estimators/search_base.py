@@ -161,7 +161,9 @@ class Tuner(BaseEstimator, abc.ABC):
 
     def _judge(self, y: Array, weighted: bool) -> Judge | None:
         """Any scorer but the default gets a real fitted estimator for each fold."""
-        if self.scoring is None or self.scoring == ("accuracy" if is_classifier(self) else "r2"):
+        # Calibration under class weights moves the boundary, so the votes would not say what ``predict`` does.
+        moved = getattr(self, "probability", False) and getattr(self, "class_weight", None) is not None
+        if not moved and self.scoring in (None, "accuracy" if is_classifier(self) else "r2"):
             return None
         scorer = FoldScorer(check_scoring(self._base(), self.scoring), weighted)
 

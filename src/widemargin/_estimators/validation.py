@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from widemargin._compute.arrays import Array, Floats, Ints, Matrix
+from widemargin._compute.matrices import is_clean_csr
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 MOST_CLASSES = 2000
@@ -30,10 +31,11 @@ def check_rows(estimator: Any, X: Any, *, fitting: bool) -> Matrix:
     Records the number and names of the features when ``fitting``, and checks them otherwise.
     """
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS and X.flags.aligned
+    plain = plain or is_clean_csr(X)
     known = vars(estimator)
     if plain and "feature_names_in_" not in known and (fitting or X.shape[1] == known.get("n_features_in_")):
         estimator.n_features_in_ = X.shape[1]
-        X = np.ascontiguousarray(X)
+        X = X if sp.issparse(X) else np.ascontiguousarray(X)
     else:
         options = {"accept_sparse": "csr", "dtype": _FLOATS, "order": "C", "ensure_all_finite": False}
         X = validate_data(estimator, X, reset=fitting, **options)

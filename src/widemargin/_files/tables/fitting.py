@@ -147,14 +147,16 @@ class _Evaluation:
         from sklearn.dummy import DummyClassifier, DummyRegressor
         from sklearn.metrics import get_scorer
 
+        from widemargin._estimators.search_scorer import FoldScorer
+
         trivial = (DummyRegressor if task == REGRESSION else DummyClassifier)()
         trivial.fit(rest[:, None], procedure.y[rest], sample_weight=weights[rest])
         models = [_InUnits(fitted) if task == REGRESSION else fitted.estimator, trivial]
         for tally, model in zip(self._tallies, models, strict=True):
             tally.add(y, model.predict(X), weights[held])
         if procedure.scoring is not None:
-            weighed = {} if procedure.weights is None else {"sample_weight": weights[held]}
-            self._asked.append([get_scorer(procedure.scoring)(model, X, y, **weighed) for model in models])
+            scorer = FoldScorer(get_scorer(procedure.scoring), procedure.weights is not None)
+            self._asked.append([scorer(model, X, y, weights[held]) for model in models])
 
     def summary(self, method: str) -> dict[str, Any]:
         if self._procedure.task == ONE_CLASS:

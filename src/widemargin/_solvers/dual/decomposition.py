@@ -208,4 +208,5 @@ class Solver:
         # A nu model whose margin sinks along with the gap has none, and would follow it down to the last digit.
         margin, pull = aim / shard.tolerance.tol, np.abs(block.beta).max() * np.median(self._block.K.diagonal())
         sinking = not shard.tolerance.least and margin < 10 * gap and max(gap, margin) < 1e-6 * pull
-        return Status.PRECISION if sinking and self._selector.work > 20 * EASY_WORK else None
+        # Unscaled columns can make a true margin as thin as that, so Newton's method gets a long turn first.
+        return Status.PRECISION if sinking and self._selector.work > 1e6 * max(shard.count, 1000) else None
