@@ -115,10 +115,10 @@ class Encoder:
         for name in _CODE:
             if not (isinstance(code := parameters.get(name), str | None) or is_listed(code)):
                 self._code[id(code)] = name
-        left_out = {*parameters, *_SPEED_UPS}
+        fitted = {name: None if name in _SPEED_UPS else item for name, item in vars(value).items()}
         return {
             "parameters": {name: self._parameter(name, item) for name, item in parameters.items()},
-            "fitted": {name: self.encode(item) for name, item in vars(value).items() if name not in left_out},
+            "fitted": {name: self.encode(item) for name, item in fitted.items() if name not in parameters},
         }
 
     def _parameter(self, name: str, value: Any) -> Any:
