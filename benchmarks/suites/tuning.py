@@ -239,9 +239,9 @@ def warm_starts(options):
         X, y = workload.load(options.data)
         before = int(len(y) / 1.01)
         earlier = workload.make(widemargin, warm_start=True).fit(X[:before], y[:before])
-        cold = timed(lambda workload=workload, X=X, y=y: workload.make(widemargin).fit(X, y), seconds=0.5)[0]
+        cold = timed(lambda workload=workload, X=X, y=y: workload.make(widemargin).fit(X, y), seconds=2)[0]
         times = []
-        for _ in range(3):
+        for _ in range(5):
             model, began = copy.copy(earlier), time.perf_counter()
             model.fit(X, y)
             times.append(time.perf_counter() - began)

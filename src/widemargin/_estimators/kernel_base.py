@@ -25,7 +25,7 @@ from widemargin._learning.formulations import Formulation
 from widemargin._learning.kernel_model import AnyKernel, KernelModel, assemble, operator_for, scale_gamma
 from widemargin._learning.tasks import OnAllRows, Tasks
 from widemargin._learning.training import Job, Trained, train
-from widemargin._learning.warm_start import ByTask, Gradients, WarmStart
+from widemargin._learning.warm_start import ByTask, Gradients, WarmStart, worth_remembering
 from widemargin._solvers.cluster.crew import Crew
 from widemargin._solvers.dual.decomposition import Settings
 from widemargin._solvers.monitor import Status
@@ -158,14 +158,8 @@ class KernelEstimator(BaseEstimator, abc.ABC):
         kernel = self._resolve_kernel(X, rows, sample_weights, team)
         operator = operator_for(X, kernel, rows, formulation.balanced, team, self.device)
         settings = Settings(float(self.cache_size) * 2**20, bool(self.shrinking))
-        # The gradients of small tasks, and of a linear kernel, are computed again sooner than they are kept.
-        remember = (
-            isinstance(kernel, Kernel)
-            and kernel.name != "linear"
-            and bool(self.warm_start)
-            and tasks.sizes.mean() > 2500
-            and not isinstance(X, Crew)
-        )
+        computed = isinstance(kernel, Kernel) and kernel.name != "linear" and not isinstance(X, Crew)
+        remember = computed and bool(self.warm_start) and worth_remembering(operator, tasks)
         prints = fingerprint(X, team) if remember else None
         table = ByTask.blank(tasks.sizes, 2) if remember else None
         warm = self._warm_start(kernel, formulation, tasks, rows, prints) if self.warm_start else None

@@ -1,5 +1,6 @@
 """Starting a fit from an earlier solution: after a change of C or of weights, or with rows appended."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from widemargin._compute.arrays import Floats, Ints, frozen
 from widemargin._compute.jit import jit
 from widemargin._kernels.expansions import weight_matrix
+from widemargin._kernels.operator import Operator
 from widemargin._learning.kernel_model import KernelModel
-from widemargin._learning.tasks import Stack
+from widemargin._learning.tasks import Stack, Tasks
 from widemargin._solvers.dual.problem import Problem, Start
 
 
@@ -45,9 +47,13 @@ class ByTask:
             for target, source in zip((self.rows, *self.values), (stack.rows, *fields), strict=True):
                 target[first:last] = source[start : start + last - first]
 
+    @functools.cached_property
+    def _last_row(self) -> int:
+        return int(self.rows.max(initial=0))
+
     def look_up(self, tasks: Ints, starts: Ints, rows: Ints, absent: float) -> Floats:
         """The (fields, rows) values of these stacked tasks' rows."""
-        places = np.full(max(rows.max(), self.rows.max(initial=0)) + 1, -1, np.int32)
+        places = np.full(max(rows.max(), self._last_row) + 1, -1, np.int32)
         out = np.full((len(self.values), len(rows)), absent)
         _look_up(self.spans[tasks], frozen(self.rows), frozen(self.values), starts, rows, places, out)
         return out
@@ -75,6 +81,14 @@ class Gradients:
     def hold_for(self, fingerprint: Ints) -> bool:
         """Whether the rows that they were computed on are still the first rows."""
         return np.array_equal(self.fingerprint, fingerprint[: len(self.fingerprint)])
+
+
+def worth_remembering(operator: Operator, tasks: Tasks) -> bool:
+    """The gradients of small tasks, and of rows that mostly repeat, are computed again sooner than they are kept."""
+    if tasks.sizes.mean() <= 2500:
+        return False
+    twins = operator.twins()
+    return twins is None or bool(2 * np.count_nonzero(twins == np.arange(len(twins))) > len(twins))
 
 
 class WarmStart:
