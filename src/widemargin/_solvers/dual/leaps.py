@@ -29,7 +29,7 @@ class Trail(NamedTuple):
     g: Floats
     direction: Floats
     fall: Floats  # K times the direction
-    pace: Ints  # one element: the steps from leap to leap
+    pace: Ints  # the steps from leap to leap, and those taken since the last
 
 
 def trail_for(size: int, groups: int) -> Trail | None:
@@ -37,7 +37,7 @@ def trail_for(size: int, groups: int) -> Trail | None:
     if size < 4 * _LEAST_PACE:
         return None
     variables, rows = np.empty((2, size * groups)), np.empty((2, size))
-    return Trail(variables[0], rows[0], variables[1], rows[1], np.zeros(1, np.int64))
+    return Trail(variables[0], rows[0], variables[1], rows[1], np.zeros(2, np.int64))
 
 
 @inner
@@ -153,12 +153,12 @@ def _leap(
 def start_trail(state: Variables, trail: Trail | None) -> None:
     if trail is not None:
         _mark(state, trail)
-        trail.pace[0] = len(state.g) // 4 + _LEAST_PACE
+        trail.pace[0], trail.pace[1] = len(state.g) // 4 + _LEAST_PACE, 0
 
 
 @inner(inline=True)
 def steps_before_leap(trail: Trail | None, most: int) -> int:
-    return most if trail is None else min(most, trail.pace[0])
+    return most if trail is None else min(most, trail.pace[0] - trail.pace[1])
 
 
 @inner
@@ -169,9 +169,11 @@ def follow(
     if trail is None:
         return 0
     size, work = len(state.g), 0
-    if steps == trail.pace[0]:
+    trail.pace[1] += steps
+    if trail.pace[1] >= trail.pace[0]:
+        trail.pace[1] = 0
         # While many variables are still arriving at their bounds, there is no valley to follow.
-        if 5 * _mark(state, trail) > steps:
+        if 5 * _mark(state, trail) > trail.pace[0]:
             trail.pace[0] = size // 4 + _LEAST_PACE
         else:
             work = 4 * size * _leap(K, stride, deferred, state, summary, trail, v[len(v) // 2 :], v[: len(v) // 2])

@@ -166,7 +166,7 @@ def descend(
         if not gap >= target or steps >= limit or work >= budget or not taken:
             return steps, work, gap, target
         # A nu model's target moves with its levels, so it is looked at again each time the gap has fallen far.
-        allowed = steps_before_leap(room.trail, min(limit - steps, max(size, budget // (size + STEP_OVERHEAD))))
+        allowed = steps_before_leap(room.trail, min(limit - steps, (budget - work) // (size + STEP_OVERHEAD) + 1))
         taken = _steps(K, stride, size, state, room, max(0.98 * target, 1e-4 * gap), allowed)
         steps, work = steps + taken, work + taken * (size + STEP_OVERHEAD) + 20 * size
         for i in range(size):
